@@ -1,0 +1,1 @@
+"""What an adversary sees and wants, and the ways from there to waveforms."""

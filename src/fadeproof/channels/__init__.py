@@ -1,0 +1,27 @@
+"""Linear channels from the adversary to the receiver."""
+
+from fadeproof.channels.catalogue import CHANNELS, as_channel
+from fadeproof.channels.channel import Channel
+from fadeproof.channels.drawn import Drawn, Gains, Response
+from fadeproof.channels.fading import Flat, Identity, Multipath, Rayleigh, Rician
+from fadeproof.channels.losses import PathLoss, Shadowing
+from fadeproof.channels.timing import CarrierError, CarrierPhase, TimingOffset
+
+__all__ = [
+    "CHANNELS",
+    "CarrierError",
+    "CarrierPhase",
+    "Channel",
+    "Drawn",
+    "Flat",
+    "Gains",
+    "Identity",
+    "Multipath",
+    "PathLoss",
+    "Rayleigh",
+    "Response",
+    "Rician",
+    "Shadowing",
+    "TimingOffset",
+    "as_channel",
+]

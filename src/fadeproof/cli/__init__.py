@@ -1,0 +1,1 @@
+"""Arguments, progress bars, printing and exit codes."""

@@ -1,0 +1,1 @@
+"""Frames, power, seeds, intervals, errors, plug-ins and the training loop."""

@@ -1,0 +1,32 @@
+"""Choosing a device, and what it is good at."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from fadeproof.core.errors import blaming, require
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device; by default CUDA where there is one, else the CPU."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    with blaming(f"device {name}", "it cannot be used here", "Pass --device cpu."):
+        device = torch.device(str(name).lower())
+        require(device.type in ("cpu", "cuda"), "only cpu and cuda are supported.")
+        torch.zeros(1, device=device)
+    return device
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether this is a CPU with bfloat16 instructions. Emulated, the type is several times slower than float32."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def repeatable_float32() -> Iterator[None]:
+    """Stop cuDNN from rounding to TF32 and from choosing algorithms whose results vary, as it does by default."""
+    cudnn = torch.backends.cudnn
+    with cudnn.flags(enabled=cudnn.enabled, benchmark=False, deterministic=True, allow_tf32=False):
+        yield

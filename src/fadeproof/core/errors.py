@@ -1,0 +1,46 @@
+"""The one error that users are meant to see."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file or option, the cause and the remedy."""
+
+
+def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+    """Return `table[name]` whatever the letter case, or raise with the nearest valid name."""
+    key = name.strip().lower().replace("_", "-")
+    if key in table:
+        return table[key]
+    nearest = difflib.get_close_matches(key, table, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise InputError(f"There is no {kind} named {name!r}.{hint} Choose from: {', '.join(table)}.")
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `InputError(message)` unless `condition` holds."""
+    if not condition:
+        raise InputError(message)
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception from code that is not ours."""
+    return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')[:300]}"
+
+
+@contextmanager
+def blaming(subject: object, problem: str, remedy: str) -> Iterator[None]:
+    """Turn whatever a parser or a user's code raises into an `InputError` that names `subject`."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(subject)):
+            raise
+        raise InputError(f"{subject}: {error}") from error
+    except Exception as error:
+        raise InputError(f"{subject}: {problem} ({describe(error)}). {remedy}") from error

@@ -1,0 +1,37 @@
+"""Arrays in any usual I/Q layout to complex frames."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from fadeproof.core.errors import InputError, require
+
+
+def as_array(values: ArrayLike | Tensor) -> NDArray[np.generic]:
+    """A NumPy view of a tensor or any array-like."""
+    return values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
+
+
+def to_complex(values: ArrayLike | Tensor) -> Tensor:
+    """Complex64 frames (B, N) from complex (B, N), or real (B, 2, N) or (B, N, 2).
+
+    Further axes of length one are dropped, and an array without the first axis is one frame.
+    """
+    array = as_array(values)
+    require(array.dtype.kind in "cfiu", f"samples must be numbers, not {array.dtype}.")
+    require(array.size, f"there are no samples: the array has shape {array.shape}.")
+    is_complex = array.dtype.kind == "c"
+    batch = array[None] if array.ndim == (1 if is_complex else 2) else np.atleast_1d(array)
+    batch = batch.reshape(len(batch), *(size for size in batch.shape[1:] if size != 1))
+    if is_complex and batch.ndim == 2:
+        return torch.from_numpy(batch.astype(np.complex64, order="C"))
+    if is_complex or batch.ndim != 3 or batch.shape[1:].count(2) != 1:
+        raise InputError(
+            f"cannot tell frames, samples and I/Q apart in {array.dtype} of shape {array.shape}. "
+            "Use complex (frames, samples), or real (frames, 2, samples) or (frames, samples, 2)."
+        )
+    pairs = (batch if batch.shape[2] == 2 else batch.swapaxes(1, 2)).astype(np.float32, order="C")
+    if array.dtype.kind == "u":  # unsigned converters put zero at mid-scale
+        pairs -= (2 ** (8 * array.dtype.itemsize) - 1) / 2
+    return torch.view_as_complex(torch.from_numpy(pairs))

@@ -1,0 +1,94 @@
+"""Runs (the frames of one class and SNR, in source order): their overlap, and even samples of them."""
+
+import torch
+from torch import Tensor
+
+from fadeproof.core.frames import Frames
+from fadeproof.core.power import energy, unit
+from fadeproof.core.seeds import Streams
+
+_PROBE_SAMPLES = 8  # the shortest overlap that is noticed
+_PROBED_RUNS = 32
+
+
+def run_numbers(frames: Frames) -> Tensor:
+    """The run of each frame, numbered from 0 by class and then SNR: int64 (frames,)."""
+    key = torch.zeros(len(frames), dtype=torch.int64)
+    for column in (frames.labels, frames.snr_db):
+        if column is not None:
+            values, inverse = column.unique(return_inverse=True)
+            key = key * len(values) + inverse
+    return key.unique(return_inverse=True)[1]
+
+
+def runs(frames: Frames) -> list[Tensor]:
+    """The source indices of each run, rising."""
+    index, order = frames.index.sort()
+    number, order = run_numbers(frames)[order].sort(stable=True)
+    return list(index[order].split(number.bincount().tolist()))
+
+
+def overlap_reach(frames: Frames) -> int:
+    """How many of the frames that follow a frame in its source share samples with it.
+
+    Looks for the start of a frame inside the one before, up to a gain, since frames are often scaled one by one.
+    """
+    if frames.length <= _PROBE_SAMPLES:
+        return 0
+    long = [run for run in runs(frames) if len(run) > 1]
+    probed = [run[(len(run) - 1) * k // 4] for run in long[:: len(long) // _PROBED_RUNS + 1] for k in (1, 2, 3)]
+    first = torch.tensor(probed, dtype=torch.int64).unique()
+    if not len(first):
+        return 0
+    windows = unit(frames.at(first).samples[:, 1:].unfold(1, _PROBE_SAMPLES, 1))
+    start = unit(frames.at(first + 1).samples[:, None, :_PROBE_SAMPLES])
+    same = energy(windows - start) < 1e-6
+    hops = same[same.sum(1) == 1].int().argmax(1) + 1  # a periodic signal matches at many lags, and proves nothing
+    return (frames.length - 1) // int(hops.median()) if len(hops) else 0
+
+
+def without_overlap(frames: Frames, reach: int) -> Frames:
+    """As many of the frames as share no sample with each other, in source order."""
+    if not reach:
+        return frames.at(frames.index.unique())
+    kept, free = [], 0
+    for index in frames.index.unique().tolist():
+        if index >= free:
+            kept.append(index)
+            free = index + reach + 1
+    return frames.at(torch.tensor(kept, dtype=torch.int64))
+
+
+def apart_from(frames: Frames, others: Frames, reach: int) -> Frames:
+    """The frames that share no sample with any of `others`."""
+    return frames[~torch.isin(frames.index, others.index[:, None] + torch.arange(-reach, reach + 1))]
+
+
+def _shares(sizes: list[int], total: int, streams: Streams) -> list[int]:
+    """`total` dealt out evenly over groups of these sizes. Chance decides who gets the remainder."""
+    shares = [0] * len(sizes)
+    luck = streams.uniform(len(sizes))[0].tolist()
+    for place, group in enumerate(sorted(range(len(sizes)), key=lambda k: (min(sizes[k], total), luck[k]))):
+        shares[group] = min(sizes[group], total // (len(sizes) - place))
+        total -= shares[group]
+    return shares
+
+
+def sample_evenly(frames: Frames, count: int, seed: int) -> Frames:
+    """`count` frames (or all), spread evenly over the classes, then their SNRs, then each whole run."""
+    if count >= len(frames):
+        return frames
+    labels = frames.source.labels
+    by_class: dict[int, list[Tensor]] = {}
+    for run in runs(frames):
+        by_class.setdefault(0 if labels is None else int(labels[run[0]]), []).append(run)
+    streams = Streams.of(seed, "sample", torch.zeros(1))
+    class_shares = _shares([sum(map(len, group)) for group in by_class.values()], count, streams)
+    chosen = []
+    for (label, group), class_share in zip(by_class.items(), class_shares, strict=True):
+        for run, share in zip(group, _shares(list(map(len, group)), class_share, streams.fork(label)), strict=True):
+            if share:  # one frame from each of `share` equal stretches
+                edges = torch.arange(share + 1) * len(run) // share
+                offsets = streams.fork("run", int(run[0])).integers(2**31, share)[0] % edges.diff()
+                chosen.append(run[edges[:-1] + offsets])
+    return frames.at(torch.cat(chosen).sort().values)

@@ -1,0 +1,1 @@
+"""Scene, threats, judge, metrics and self-checks. Returns plain records."""

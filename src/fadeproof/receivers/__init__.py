@@ -1,0 +1,1 @@
+"""The victim receiver, its networks and loaders, and the fast copy that gradients come from."""

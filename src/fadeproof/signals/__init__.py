@@ -1,0 +1,1 @@
+"""Modulators, and the generator of labelled frames."""
