@@ -1,0 +1,74 @@
+"""Writing files so that a failed or interrupted run leaves earlier results as they were."""
+
+import csv
+import json
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from fadeproof.core.errors import InputError, require
+
+RESULTS = "results.json"
+
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """A temporary folder inside `folder`, from which files can be renamed into place."""
+    is_new = not folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write in this folder ({error.strerror}). Choose another --out.") from error
+    try:
+        with scratch as name:
+            yield Path(name)
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `path` if the block succeeds."""
+    require(not path.is_dir(), f"{path}: this is a folder. Give --out the name of a file.")
+    with scratch_in(path.parent) as scratch:
+        yield scratch / path.name
+        (scratch / path.name).replace(path)
+
+
+@contextmanager
+def publishing(folder: Path, results: dict[str, Any]) -> Iterator[Path]:
+    """A folder to write a run's files in. If the block succeeds, they and `results.json` move into `folder`.
+
+    `results.json` lists the run's files. Those that an earlier run listed and this one lacks are removed, so that
+    no figure outlives its numbers; anything else in the folder is left alone.
+    """
+    with scratch_in(folder) as scratch:
+        yield scratch
+        files = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
+        text = json.dumps(results | {"files": files}, indent=1, allow_nan=False, ensure_ascii=False)
+        (scratch / RESULTS).write_text(text + "\n", encoding="utf-8")
+        earlier: set[Path] = set()
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            earlier = {folder / name for name in json.loads((folder / RESULTS).read_bytes())["files"]}
+        for name in [*files, RESULTS]:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (scratch / name).replace(folder / name)
+        for path in earlier - {folder / name for name in files}:
+            if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
+                path.unlink()
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(inert, header))
+        writer.writerows(map(inert, row) for row in rows)
