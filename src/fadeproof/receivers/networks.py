@@ -1,0 +1,56 @@
+"""The built-in classifiers. Each maps real frames (B, 2, N) to logits (B, classes)."""
+
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+
+class ResidualUnit(nn.Module):
+    """relu(x + f(x)), where f is two length-3 convolutions with batch norm."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.Conv1d(width, width, 3, padding=1, bias=False),
+            nn.BatchNorm1d(width),
+            nn.ReLU(),
+            nn.Conv1d(width, width, 3, padding=1, bias=False),
+            nn.BatchNorm1d(width),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x + self.body(x)).relu()
+
+
+def cnn1d(classes: int, samples: int = 128) -> nn.Module:
+    """Six stacks of (1x1 convolution, two residual units, pool by 2) at 32 channels, dense 128."""
+    width = 32
+    layers: list[nn.Module] = []
+    for stack in range(6):
+        layers += [nn.Conv1d(width if stack else 2, width, 1), ResidualUnit(width), ResidualUnit(width)]
+        if samples > 1:  # frames under 64 samples run out of length to pool
+            layers.append(nn.MaxPool1d(2))
+            samples //= 2
+    head = [nn.Flatten(), nn.Linear(width * samples, 128), nn.ReLU(), nn.Linear(128, classes)]
+    return nn.Sequential(*layers, *head)
+
+
+def cnn2d(classes: int, samples: int = 128) -> nn.Module:
+    """VT-CNN2 (O'Shea, Corgan and Clancy, 2016): 256 filters of 1x3, 80 of 2x3, dense 256."""
+    return nn.Sequential(
+        nn.Unflatten(1, (1, 2)),
+        nn.Conv2d(1, 256, (1, 3), padding=(0, 2)),
+        nn.ReLU(),
+        nn.Dropout(0.5),
+        nn.Conv2d(256, 80, (2, 3), padding=(0, 2)),
+        nn.ReLU(),
+        nn.Dropout(0.5),
+        nn.Flatten(),
+        nn.Linear(80 * (samples + 4), 256),
+        nn.ReLU(),
+        nn.Dropout(0.5),
+        nn.Linear(256, classes),
+    )
+
+
+ARCHITECTURES: dict[str, Callable[[int, int], nn.Module]] = {"cnn1d": cnn1d, "cnn2d": cnn2d}
