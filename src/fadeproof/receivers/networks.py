@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 
@@ -20,6 +21,16 @@ class ResidualUnit(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (x + self.body(x)).relu()
+
+
+class HalfDropout(nn.Module):
+    """Dropout at rate 0.5, from one random byte a value. `nn.Dropout` spends half of a CPU's training time drawing."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device).random_()
+        return x * (words.view(torch.uint8) & 2).to(x.dtype).as_strided(x.shape, torch.empty_like(x).stride())
 
 
 def cnn1d(classes: int, samples: int = 128) -> nn.Module:
@@ -41,14 +52,14 @@ def cnn2d(classes: int, samples: int = 128) -> nn.Module:
         nn.Unflatten(1, (1, 2)),
         nn.Conv2d(1, 256, (1, 3), padding=(0, 2)),
         nn.ReLU(),
-        nn.Dropout(0.5),
+        HalfDropout(),
         nn.Conv2d(256, 80, (2, 3), padding=(0, 2)),
         nn.ReLU(),
-        nn.Dropout(0.5),
+        HalfDropout(),
         nn.Flatten(),
         nn.Linear(80 * (samples + 4), 256),
         nn.ReLU(),
-        nn.Dropout(0.5),
+        HalfDropout(),
         nn.Linear(256, classes),
     )
 

@@ -1,0 +1,91 @@
+"""The copy of a receiver that attacks take gradients from. Verdicts never come from it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from fadeproof.core.devices import has_fast_bfloat16
+from fadeproof.core.power import inner, unit
+from fadeproof.receivers.outputs import unsquashed
+from fadeproof.receivers.receiver import Receiver, copy_of
+from fadeproof.receivers.rewrites import Accelerated, Passable
+from fadeproof.receivers.tracing import RECURRENT, Trace
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+_BFLOAT16_PAYS_FROM = 500_000  # multiplications a frame; below this the casts cost more than they save
+_MAX_LOGIT_ERROR = 0.05  # RMS, relative to the spread of the logits
+_MIN_GRADIENT_COSINE = 0.97  # median over frames
+
+
+@dataclass(frozen=True)
+class GradientCopy:
+    """Differentiable logits (B, classes) of complex frames (B, N), for batches of up to `batch_size`."""
+
+    receiver: Receiver
+    batch_size: int
+    rewrite: Accelerated | None = None
+    is_recurrent: bool = False
+    straight_through: bool = False
+
+    @property
+    def description(self) -> str:
+        return (
+            "the model itself" if self.rewrite is None else f"a {str(self.rewrite.dtype).removeprefix('torch.')} copy"
+        )
+
+    def __call__(self, received: Tensor) -> Tensor:
+        inputs = self.receiver.inputs(received)
+        with self.receiver.evaluating(), ExitStack() as modes:
+            if self.straight_through or (self.is_recurrent and received.is_cuda):
+                modes.enter_context(Passable(self.straight_through))
+            if self.rewrite is not None:
+                modes.enter_context(self.rewrite.running(received.device))
+            return unsquashed(self.receiver.module, inputs, self.receiver.output or "logits")
+
+
+def gradient_copy(receiver: Receiver, probe: Tensor, precision: str = "auto") -> GradientCopy:
+    """The fastest copy whose logits and gradients agree with the original's on the `probe` frames.
+
+    The choice follows from the model and the processor, never from a timing, so that a run repeats exactly.
+    """
+    if receiver.dtype.itemsize < 4 and isinstance(receiver.module, nn.Module):  # half-precision gradients underflow
+        receiver = replace(receiver, module=copy_of(receiver.module).float())
+    trace = Trace(lambda: receiver.scores(probe[:3]), len(probe[:3]))
+    is_recurrent = any(trace.calls[layer] for layer in RECURRENT)
+    original = GradientCopy(receiver, trace.batch_size(probe.device, torch.float32), is_recurrent=is_recurrent)
+    with suppress(RuntimeError):  # a model with no gradient has nothing to speed up
+        expected = _logits_and_gradient(original, probe)
+        outputs = expected[0].shape[1]
+        for dtype in _dtypes(trace, probe.device, precision):
+            rewrite = Accelerated(dtype, outputs, trace)
+            candidate = replace(original, rewrite=rewrite, batch_size=trace.batch_size(probe.device, dtype))
+            with suppress(Exception):  # whatever the user's code makes of the rewritten layers
+                if _agree(_logits_and_gradient(candidate, probe, expected[0]), expected):
+                    return candidate
+    return original
+
+
+def _dtypes(trace: Trace, device: torch.device, precision: str) -> Iterator[torch.dtype]:
+    pays = trace.multiplications >= _BFLOAT16_PAYS_FROM or trace.calls[torch.lstm]
+    if precision == "bfloat16" or (
+        precision == "auto" and has_fast_bfloat16(device) and pays and not trace.calls[torch.gru]
+    ):
+        yield torch.bfloat16
+    yield torch.float32
+
+
+def _logits_and_gradient(model: GradientCopy, probe: Tensor, ranking: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Centred logits, and the gradient of the gap between the two classes that lead `ranking`."""
+    with torch.enable_grad():
+        frames = probe.clone().requires_grad_()
+        logits = model(frames)
+        leaders = logits.gather(1, (logits if ranking is None else ranking).topk(2).indices)
+        return (logits - logits.mean(1, keepdim=True)).detach(), torch.autograd.grad(leaders.diff().sum(), frames)[0]
+
+
+def _agree(found: tuple[Tensor, Tensor], expected: tuple[Tensor, Tensor]) -> bool:
+    logits_agree = (found[0] - expected[0]).norm() <= _MAX_LOGIT_ERROR * expected[0].norm()
+    return bool(logits_agree and inner(unit(found[1]), unit(expected[1])).median() >= _MIN_GRADIENT_COSINE)

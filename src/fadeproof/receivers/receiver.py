@@ -1,0 +1,133 @@
+"""The victim: a user's network behind its gain control."""
+
+import copy
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from fadeproof.core.classes import as_names, merge
+from fadeproof.core.devices import repeatable_float32
+from fadeproof.core.errors import InputError, blaming, look_up, require
+from fadeproof.core.splits import Split
+from fadeproof.receivers.front_end import LAYOUTS, SCALES
+from fadeproof.receivers.outputs import OUTPUTS, Network, scores_in, to_logits, unsquashed
+
+
+@dataclass(frozen=True, eq=False)
+class Receiver:
+    """decision = argmax module(layout(scale(received))), for complex frames (B, N).
+
+    `classes` names the module's outputs in order. Whatever of `classes`, `scale`, `layout` and `output` is left
+    out is found from labelled frames when the receiver is audited. The module runs in evaluation mode and is left
+    as it was.
+    """
+
+    module: Network
+    classes: Sequence[str] = ()
+    scale: str | None = None
+    _: KW_ONLY
+    layout: str | None = None
+    output: str | None = None
+    name: str = "the model"
+    samples: int | None = None  # the frame length, where the model takes only one
+    split: Split | None = None  # the frames that it saw in training, where known
+    batch_size: int = 64
+
+    def __post_init__(self) -> None:
+        require(callable(self.module), f"{self.name}: a receiver needs a torch module, not {type(self.module)}.")
+        names = as_names(self.classes.split(",") if isinstance(self.classes, str) else self.classes)
+        require(len(merge(names)[1]) == len(names), f"{self.name}: the classes {names} name one class twice.")
+        object.__setattr__(self, "classes", names)
+        for setting, choices in {"scale": SCALES, "layout": LAYOUTS, "output": OUTPUTS}.items():
+            if (value := getattr(self, setting)) is not None:
+                object.__setattr__(self, setting, look_up(setting, value, {choice: choice for choice in choices}))
+
+    @cached_property
+    def _modules(self) -> list[nn.Module]:
+        return list(self.module.modules()) if isinstance(self.module, nn.Module) else []
+
+    def _tensors(self) -> Iterator[Tensor]:
+        for module in self._modules[:1]:
+            yield from itertools.chain(module.parameters(), module.buffers())
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        """The real type that the module computes in."""
+        weights = (tensor for tensor in self._tensors() if tensor.is_floating_point() or tensor.is_complex())
+        return next((tensor.dtype.to_real() for tensor in weights), torch.float32)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Evaluation mode for the block; afterwards each layer's mode is as before."""
+        training = [module for module in self._modules if module.training]
+        for module in training:
+            module.training = False
+        try:
+            with repeatable_float32():
+                yield
+        finally:
+            for module in training:
+                module.training = True
+
+    def inputs(self, received: Tensor) -> Tensor:
+        """What the module is given for these frames."""
+        if self.scale is None:
+            raise InputError(f"{self.name}: its input scaling is not known. Pass --scale, one of {', '.join(SCALES)}.")
+        pairs = SCALES[self.scale](torch.view_as_real(received)).to(self.dtype)
+        # Always a copy: some modules work on their input in place.
+        return LAYOUTS[self.layout or "2xn"](pairs).clone(memory_format=torch.contiguous_format)
+
+    def _in_batches(self, received: Tensor, function: Network) -> Tensor:
+        remedy = f"Check that it takes frames of {received.shape[1]} samples."
+        with torch.no_grad(), self.evaluating(), blaming(self.name, "it failed on these frames", remedy):
+            return torch.cat(
+                [function(self.inputs(batch)).to(batch.device) for batch in received.split(self.batch_size)]
+            )
+
+    def scores(self, received: Tensor) -> Tensor:
+        """The untouched module's own output: (B, columns)."""
+        return self._in_batches(received, lambda inputs: scores_in(self.module(inputs), len(inputs)))
+
+    def logits(self, received: Tensor) -> Tensor:
+        """The scores as logits (B, classes). Verdicts come from these."""
+        logits = to_logits(self.scores(received), self.output or "logits")
+        if broken := int((~logits.isfinite().all(1)).sum()):
+            raise InputError(
+                f"{self.name}: it returns NaN or infinity for {broken} of {len(logits)} frames. "
+                "Check its weights, and that --scale is the scaling that it was trained with."
+            )
+        return logits
+
+    def inner_logits(self, received: Tensor) -> Tensor:
+        """Logits from before any final softmax, which saturation does not flatten: (B, classes)."""
+        return self._in_batches(received, lambda inputs: unsquashed(self.module, inputs, self.output or "logits"))
+
+    def decide(self, received: Tensor) -> Tensor:
+        """Positions in `classes`: int64 (B,)."""
+        return self.logits(received).argmax(1)
+
+    def on(self, device: torch.device) -> "Receiver":
+        """This receiver on `device`, with a copy of the module if it is elsewhere."""
+        target = torch.empty(0, device=device).device
+        if not isinstance(self.module, nn.Module) or all(tensor.device == target for tensor in self._tensors()):
+            return self
+        return replace(self, module=copy_of(self.module).to(target))
+
+    def digest(self) -> str:
+        """SHA-256 of the weights, classes and scaling."""
+        digest = hashlib.sha256(repr((self.classes, self.scale)).encode())
+        for tensor in self._tensors():
+            digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()
+
+
+def copy_of(module: nn.Module) -> nn.Module:
+    """A deep copy, also of a module that holds computed tensors, as weight normalisation does."""
+    held = (value for layer in module.modules() for value in vars(layer).values() if isinstance(value, Tensor))
+    return copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in held if not tensor.is_leaf})

@@ -1,0 +1,126 @@
+"""Torch modes that run any module differently without touching it: faster, or with gradients that pass."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from fadeproof.receivers.tracing import RECURRENT, Trace
+
+_STEPS = {"round", "floor", "ceil", "trunc", "sign"}
+
+
+class Passable(TorchFunctionMode):
+    """The same values, with gradients through cuDNN's recurrent layers and, if asked, through rounding and `detach`."""
+
+    def __init__(self, straight_through: bool) -> None:
+        super().__init__()
+        self.straight_through = straight_through
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in RECURRENT and isinstance(args[3], bool):
+            args = (*args[:5], 0.0, True, *args[7:])  # cuDNN keeps what backward needs only in training; no dropout
+        name = getattr(func, "__name__", "") if self.straight_through else ""
+        if name == "detach":
+            return args[0]
+        result = func(*args, **(kwargs or {}))
+        return result.detach() + (args[0] - args[0].detach()) if name in _STEPS else result
+
+
+class Accelerated(TorchFunctionMode):
+    """Every convolution channels-last and 2-D, and every layer but the last (of `outputs` units) in `dtype`.
+
+    Given a `trace`, the weights count as frozen: batch norms are folded into them, and they are prepared once.
+    """
+
+    def __init__(self, dtype: torch.dtype, outputs: int, trace: Trace | None = None) -> None:
+        super().__init__()
+        self.dtype, self.outputs = dtype, outputs
+        self._frozen = trace is not None
+        self._norms = trace.foldable_norms() if trace else {}
+        self._folded: set[int] = set()
+        self._weights: dict[int, tuple[Tensor, Tensor | None]] = {}
+        self._rules: dict[Any, Callable[..., Tensor]] = {
+            F.conv1d: self._conv1d,
+            F.conv2d: self._conv2d,
+            F.linear: self._linear,
+            F.batch_norm: self._batch_norm,
+            F.max_pool1d: _max_pool1d,
+            Tensor.view: _view,
+        }
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._rules.get(func, func)(*args, **(kwargs or {}))
+
+    @contextmanager
+    def running(self, device: torch.device) -> Iterator[None]:
+        """This mode, with autocast for the layers that it has no rule for."""
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16), self:
+            yield
+
+    def _prepared(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+        if ready := self._weights.get(id(weight)):
+            return ready
+        key, is_stored = id(weight), self._frozen and isinstance(weight, nn.Parameter)
+        if is_stored:
+            weight, bias = weight.detach(), None if bias is None else bias.detach()
+            if norm := self._norms.get(key):
+                gain = (norm["variance"] + norm["eps"]).rsqrt() * _or(norm["weight"], 1)
+                bias = (_or(bias, 0) - norm["mean"]) * gain + _or(norm["bias"], 0)
+                weight = weight * gain.view(-1, *[1] * (weight.ndim - 1))
+                self._folded.add(id(norm["mean"]))
+        if weight.ndim > 2:
+            weight = (weight[:, :, None] if weight.ndim == 3 else weight).to(memory_format=torch.channels_last)
+        ready = weight.to(dtype), None if bias is None else bias.to(dtype)
+        if is_stored:
+            self._weights[key] = ready
+        return ready
+
+    def _conv2d(self, x: Tensor, weight: Tensor, bias: Tensor | None = None, *options: Any, **named: Any) -> Tensor:
+        x = x.to(self.dtype).contiguous(memory_format=torch.channels_last)
+        return F.conv2d(x, *self._prepared(weight, bias, self.dtype), *options, **named)
+
+    def _conv1d(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        options = _row(1, stride), _row(0, padding), _row(1, dilation), groups
+        return self._conv2d(x.unsqueeze(2), weight, bias, *options).squeeze(2)
+
+    def _linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if len(weight) != self.outputs:
+            return F.linear(x.to(self.dtype), *self._prepared(weight, bias, self.dtype))
+        with torch.autocast(x.device.type, enabled=False):  # a margin is a small difference of large logits
+            return F.linear(x.float(), *self._prepared(weight, bias, torch.float32))
+
+    def _batch_norm(self, x: Tensor, mean: Tensor, *more: Any, **named: Any) -> Tensor:
+        return x if id(mean) in self._folded else F.batch_norm(x, mean, *more, **named)
+
+
+def _or(tensor: Tensor | None, default: float) -> Tensor | float:
+    return default if tensor is None else tensor.detach()
+
+
+def _row(across: int, along: Any) -> Any:
+    """A 1-D layer's setting for the same layer on an image of one row."""
+    return along if isinstance(along, str) else (across, along if isinstance(along, int) else along[0])
+
+
+def _max_pool1d(x: Tensor, size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, **named: Any) -> Tensor:
+    options = _row(1, size), _row(1, stride or size), _row(0, padding), _row(1, dilation)
+    return F.max_pool2d(x.unsqueeze(2), *options, **named).squeeze(2)
+
+
+def _view(x: Tensor, *shape: Any) -> Tensor:
+    """`view` refuses channels-last tensors, which the module's author never expected."""
+    return x.view(*shape) if isinstance(shape[0], torch.dtype) else x.reshape(*shape)

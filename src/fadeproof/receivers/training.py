@@ -1,0 +1,40 @@
+"""Training one of the built-in networks as a classifier."""
+
+from contextlib import nullcontext
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fadeproof.core.devices import has_fast_bfloat16
+from fadeproof.core.training import Schedule, fit
+from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.rewrites import Accelerated
+
+SCHEDULES = {"cnn1d": Schedule(epochs=20), "cnn2d": Schedule(epochs=10, learning_rate=2e-3)}
+
+Examples = tuple[Tensor, Tensor]  # complex frames (B, N) and labels (B,)
+
+
+def train_classifier(
+    receiver: Receiver, train: Examples, validation: Examples, schedule: Schedule, seed: int, activity: str = "training"
+) -> list[float]:
+    """Fit the receiver's module in place by cross-entropy, and return each epoch's validation accuracy."""
+    module, (frames, labels) = receiver.module, train
+    assert isinstance(module, nn.Module)
+    dtype = torch.bfloat16 if has_fast_bfloat16(frames.device) else torch.float32
+    accelerated = Accelerated(dtype, len(receiver.classes))
+    # Batch norm in training is slower channels-last than the convolutions are faster.
+    pays = not frames.is_cuda and not any(
+        isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) for layer in module.modules()
+    )
+
+    def loss(rows: Tensor) -> Tensor:
+        inputs = receiver.inputs(frames[rows])
+        with accelerated.running(frames.device) if pays else nullcontext():
+            return F.cross_entropy(module(inputs), labels[rows])
+
+    def accuracy() -> float:
+        return float((receiver.decide(validation[0]) == validation[1]).float().mean())
+
+    return fit(module, loss, len(frames), accuracy, schedule, seed, activity)
