@@ -1,1 +1,39 @@
 """How much power does an adversary need to fool a neural radio receiver through a real channel?"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fadeproof.core.errors import InputError as InputError
+from fadeproof.core.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from fadeproof import attacks as attacks
+    from fadeproof import channels as channels
+    from fadeproof.core.frames import Frames as Frames
+    from fadeproof.formats.data import load as load
+    from fadeproof.formats.numpy_files import save as save
+    from fadeproof.receivers.receiver import Receiver as Receiver
+    from fadeproof.signals.generator import generate as generate
+
+# Loaded on first use, so that `fadeproof --help` does not wait for torch.
+_PACKAGES = ("attacks", "channels")
+_HOMES = {
+    "Frames": "core.frames",
+    "Receiver": "receivers.receiver",
+    "generate": "signals.generator",
+    "load": "formats.data",
+    "save": "formats.numpy_files",
+}
+__all__ = ["InputError", *_PACKAGES, *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"fadeproof.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"fadeproof.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'fadeproof' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,6 @@
 """Frames in NumPy's .npz and .npy files."""
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,8 @@ _KEYS = {"labels": "y", "snrs": "snr", "snr_db": "snr", "label": "y"}  # other u
 
 def read_npz(path: Path, default_class: str) -> Frames:
     """Read `X`, and where present `y`, `classes`, `snr` and `noise_power`, in any letter case."""
-    with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
-        size = sum(member.file_size for member in file.zip.infolist())
+    with zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as file:
+        size = sum(member.file_size for member in archive.infolist())
         limit = 8 * MAX_SAMPLES_IN_MEMORY
         require(size <= limit, f"it unpacks to {size:,} bytes, over the limit of {limit:,}. Split it, or use HDF5.")
         keys = {_KEYS.get(key.lower(), key.lower()): key for key in file.files}
@@ -45,7 +46,7 @@ def read_npz(path: Path, default_class: str) -> Frames:
 
 def read_npy(path: Path, default_class: str) -> Frames:
     """Map an array of frames of one class; rows are read when they are used."""
-    array = np.lib.format.open_memmap(path, mode="r")
+    array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
     if array.ndim == (1 if array.dtype.kind == "c" else 2):
         array = array[None]
 
@@ -56,8 +57,9 @@ def read_npy(path: Path, default_class: str) -> Frames:
     return Frames(stored, np.zeros(len(array), np.int64), [default_class], name=str(path))
 
 
-def write_npz(path: Path, frames: Frames) -> None:
-    """Write frames as `read_npz` reads them, with `X` as float32 (frames, 2, samples)."""
+def save(path: str | Path, frames: Frames) -> None:
+    """Write frames to an .npz file, with `X` as float32 (frames, 2, samples)."""
+    path = Path(path)
     require(path.suffix.lower() == ".npz", f"{path}: frames are written as NumPy archives. End the name in .npz.")
     columns = {"y": frames.labels, "snr": frames.snr_db, "noise_power": frames.noise_power}
     arrays = {key: column.numpy() for key, column in columns.items() if column is not None}

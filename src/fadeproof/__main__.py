@@ -1,0 +1,5 @@
+"""`python -m fadeproof`."""
+
+from fadeproof.cli import main
+
+main()

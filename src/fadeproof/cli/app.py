@@ -1,0 +1,32 @@
+"""The `fadeproof` command and its verbs."""
+
+from typing import Annotated
+
+import typer
+
+from fadeproof.cli import generate
+from fadeproof.core.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(generate.generate)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"fadeproof {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False) -> None:
+    """How much power does an adversary need to fool a neural radio receiver through a real channel?"""
+
+
+def main() -> None:
+    app(prog_name="fadeproof")
