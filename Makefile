@@ -21,3 +21,8 @@ test: .venv/installed
 # Pin what is installed now. torch's local suffix (+cpu) is not on PyPI, so it is dropped.
 lock:
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+
+# About 10 minutes on two cores.
+bundled-model: .venv/installed
+	$(BIN)/fadeproof generate --frames 330000 --snr 0:18:2 --seed 1000 --out build/bundled.npz
+	$(BIN)/fadeproof train build/bundled.npz --arch cnn1d --epochs 8 --out src/fadeproof/receivers/bundled.safetensors

@@ -189,7 +189,7 @@ def concatenate(parts: Sequence[Frames], name: str) -> Frames:
 
     def read(rows: Tensor) -> Tensor:
         samples = torch.empty(len(rows), length, dtype=torch.complex64)
-        owner = torch.bucketize(rows, starts, right=True) - 1
+        owner = torch.bucketize(rows.contiguous(), starts, right=True) - 1
         for number in owner.unique().tolist():
             inside = owner == number
             samples[inside] = parts[number][rows[inside] - starts[number]].samples

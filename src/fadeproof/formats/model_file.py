@@ -15,6 +15,13 @@ FORMAT = 1
 SUFFIX = ".safetensors"
 
 
+def checked_name(path: str | Path) -> Path:
+    require(
+        Path(path).suffix.lower() == SUFFIX, f"{path}: models are written as safetensors. End the name in {SUFFIX}."
+    )
+    return Path(path)
+
+
 def write_model(path: Path, weights: dict[str, Tensor], description: dict[str, Any]) -> None:
     metadata = {"fadeproof": json.dumps({"format": FORMAT} | description, separators=(",", ":"))}
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}

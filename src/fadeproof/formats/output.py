@@ -2,6 +2,8 @@
 
 import csv
 import json
+import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -72,3 +74,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer = csv.writer(file)
         writer.writerow(map(inert, header))
         writer.writerows(map(inert, row) for row in rows)
+
+
+def link_or_copy(source: str, target: str) -> None:
+    """Give a large file a second name, or copy it where that is on another file system."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

@@ -46,16 +46,20 @@ class GradientCopy:
             return unsquashed(self.receiver.module, inputs, self.receiver.output or "logits")
 
 
-def gradient_copy(receiver: Receiver, probe: Tensor, precision: str = "auto") -> GradientCopy:
+def gradient_copy(
+    receiver: Receiver, probe: Tensor, precision: str = "auto", straight_through: bool = False
+) -> GradientCopy:
     """The fastest copy whose logits and gradients agree with the original's on the `probe` frames.
 
     The choice follows from the model and the processor, never from a timing, so that a run repeats exactly.
     """
     if receiver.dtype.itemsize < 4 and isinstance(receiver.module, nn.Module):  # half-precision gradients underflow
         receiver = replace(receiver, module=copy_of(receiver.module).float())
-    trace = Trace(lambda: receiver.scores(probe[:3]), len(probe[:3]))
+    trace = receiver.trace(probe)
     is_recurrent = any(trace.calls[layer] for layer in RECURRENT)
-    original = GradientCopy(receiver, trace.batch_size(probe.device, torch.float32), is_recurrent=is_recurrent)
+    original = GradientCopy(
+        receiver, trace.batch_size(probe.device, torch.float32), None, is_recurrent, straight_through
+    )
     with suppress(RuntimeError):  # a model with no gradient has nothing to speed up
         expected = _logits_and_gradient(original, probe)
         outputs = expected[0].shape[1]

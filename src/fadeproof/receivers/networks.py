@@ -1,9 +1,12 @@
 """The built-in classifiers. Each maps real frames (B, 2, N) to logits (B, classes)."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+
+from fadeproof.core.training import Schedule
 
 
 class ResidualUnit(nn.Module):
@@ -16,8 +19,9 @@ class ResidualUnit(nn.Module):
             nn.BatchNorm1d(width),
             nn.ReLU(),
             nn.Conv1d(width, width, 3, padding=1, bias=False),
-            nn.BatchNorm1d(width),
+            last := nn.BatchNorm1d(width),
         )
+        nn.init.constant_(last.weight, 0.2)  # each unit starts near the identity
 
     def forward(self, x: Tensor) -> Tensor:
         return (x + self.body(x)).relu()
@@ -48,7 +52,7 @@ def cnn1d(classes: int, samples: int = 128) -> nn.Module:
 
 def cnn2d(classes: int, samples: int = 128) -> nn.Module:
     """VT-CNN2 (O'Shea, Corgan and Clancy, 2016): 256 filters of 1x3, 80 of 2x3, dense 256."""
-    return nn.Sequential(
+    network = nn.Sequential(
         nn.Unflatten(1, (1, 2)),
         nn.Conv2d(1, 256, (1, 3), padding=(0, 2)),
         nn.ReLU(),
@@ -62,6 +66,22 @@ def cnn2d(classes: int, samples: int = 128) -> nn.Module:
         HalfDropout(),
         nn.Linear(256, classes),
     )
+    for layer in network:  # the initial weights of the published network
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            (nn.init.xavier_uniform_ if isinstance(layer, nn.Conv2d) else nn.init.kaiming_normal_)(layer.weight)
+            nn.init.zeros_(layer.get_parameter("bias"))
+    return network
 
 
-ARCHITECTURES: dict[str, Callable[[int, int], nn.Module]] = {"cnn1d": cnn1d, "cnn2d": cnn2d}
+@dataclass(frozen=True)
+class Architecture:
+    """`build(classes, samples)`, and how it is trained by default."""
+
+    build: Callable[[int, int], nn.Module]
+    schedule: Schedule
+
+
+ARCHITECTURES = {
+    "cnn1d": Architecture(cnn1d, Schedule(epochs=12)),
+    "cnn2d": Architecture(cnn2d, Schedule(epochs=12, learning_rate=2e-3)),
+}

@@ -16,7 +16,8 @@ from fadeproof.core.devices import repeatable_float32
 from fadeproof.core.errors import InputError, blaming, look_up, require
 from fadeproof.core.splits import Split
 from fadeproof.receivers.front_end import LAYOUTS, SCALES
-from fadeproof.receivers.outputs import OUTPUTS, Network, scores_in, to_logits, unsquashed
+from fadeproof.receivers.outputs import OUTPUTS, Network, scores_in, to_logits
+from fadeproof.receivers.tracing import Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,16 +84,12 @@ class Receiver:
         # Always a copy: some modules work on their input in place.
         return LAYOUTS[self.layout or "2xn"](pairs).clone(memory_format=torch.contiguous_format)
 
-    def _in_batches(self, received: Tensor, function: Network) -> Tensor:
-        remedy = f"Check that it takes frames of {received.shape[1]} samples."
-        with torch.no_grad(), self.evaluating(), blaming(self.name, "it failed on these frames", remedy):
-            return torch.cat(
-                [function(self.inputs(batch)).to(batch.device) for batch in received.split(self.batch_size)]
-            )
-
     def scores(self, received: Tensor) -> Tensor:
         """The untouched module's own output: (B, columns)."""
-        return self._in_batches(received, lambda inputs: scores_in(self.module(inputs), len(inputs)))
+        remedy = f"Check that it takes frames of {received.shape[1]} samples."
+        with torch.no_grad(), self.evaluating(), blaming(self.name, "it failed on these frames", remedy):
+            batches = received.split(self.batch_size)
+            return torch.cat([scores_in(self.module(self.inputs(x)), len(x)).to(x.device) for x in batches])
 
     def logits(self, received: Tensor) -> Tensor:
         """The scores as logits (B, classes). Verdicts come from these."""
@@ -104,13 +101,17 @@ class Receiver:
             )
         return logits
 
-    def inner_logits(self, received: Tensor) -> Tensor:
-        """Logits from before any final softmax, which saturation does not flatten: (B, classes)."""
-        return self._in_batches(received, lambda inputs: unsquashed(self.module, inputs, self.output or "logits"))
-
     def decide(self, received: Tensor) -> Tensor:
         """Positions in `classes`: int64 (B,)."""
         return self.logits(received).argmax(1)
+
+    def trace(self, received: Tensor) -> Trace:
+        """A record of one pass over a few of these frames."""
+        return Trace(lambda: self.scores(received[:3]), len(received[:3]))
+
+    def batched_for(self, received: Tensor) -> "Receiver":
+        """This receiver with the batch size that suits it on the device of these frames."""
+        return replace(self, batch_size=self.trace(received).batch_size(received.device, torch.float32))
 
     def on(self, device: torch.device) -> "Receiver":
         """This receiver on `device`, with a copy of the module if it is elsewhere."""

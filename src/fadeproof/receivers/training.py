@@ -6,12 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fadeproof.channels.drawn import rotation
 from fadeproof.core.devices import has_fast_bfloat16
 from fadeproof.core.training import Schedule, fit
 from fadeproof.receivers.receiver import Receiver
 from fadeproof.receivers.rewrites import Accelerated
-
-SCHEDULES = {"cnn1d": Schedule(epochs=20), "cnn2d": Schedule(epochs=10, learning_rate=2e-3)}
 
 Examples = tuple[Tensor, Tensor]  # complex frames (B, N) and labels (B,)
 
@@ -19,7 +18,10 @@ Examples = tuple[Tensor, Tensor]  # complex frames (B, N) and labels (B,)
 def train_classifier(
     receiver: Receiver, train: Examples, validation: Examples, schedule: Schedule, seed: int, activity: str = "training"
 ) -> list[float]:
-    """Fit the receiver's module in place by cross-entropy, and return each epoch's validation accuracy."""
+    """Fit the receiver's module in place by cross-entropy, and return each epoch's validation accuracy.
+
+    Every example gets a fresh carrier phase each time that it is used, as it would over the air.
+    """
     module, (frames, labels) = receiver.module, train
     assert isinstance(module, nn.Module)
     dtype = torch.bfloat16 if has_fast_bfloat16(frames.device) else torch.float32
@@ -30,7 +32,7 @@ def train_classifier(
     )
 
     def loss(rows: Tensor) -> Tensor:
-        inputs = receiver.inputs(frames[rows])
+        inputs = receiver.inputs(frames[rows] * rotation(torch.rand(len(rows), 1, device=frames.device)))
         with accelerated.running(frames.device) if pays else nullcontext():
             return F.cross_entropy(module(inputs), labels[rows])
 

@@ -1,0 +1,161 @@
+"""Finding what a user did not say about a model: its layout, kind of output, scaling and class order."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from fadeproof.core.classes import canonical, numbered
+from fadeproof.core.errors import InputError, require
+from fadeproof.core.frames import Frames
+from fadeproof.core.runs import sample_evenly
+from fadeproof.core.seeds import Streams
+from fadeproof.formats.radioml import CLASSES_2018
+from fadeproof.receivers.front_end import LAYOUTS, SCALES
+from fadeproof.receivers.outputs import kind_of, to_logits
+from fadeproof.receivers.receiver import Receiver
+from fadeproof.signals.generator import CLASSES as CLASSES_2016
+
+_PROBE_FRAMES = 192
+_FIT_SHARE = 0.35  # of the way from chance to perfect; a wrongly scaled model gets about 0.1
+_SAME_DECISIONS = 0.9
+
+
+@dataclass(frozen=True)
+class _Trial:
+    receiver: Receiver
+    decisions: Tensor
+    correct: Tensor
+    accuracy: float  # the mean over classes
+
+
+def adapt(receiver: Receiver, frames: Frames, device: torch.device) -> tuple[Receiver, list[str]]:
+    """The receiver on `device` with every setting filled in, and a note on each setting that was chosen for it."""
+    require(
+        receiver.samples in (None, frames.length),
+        f"{receiver.name} takes frames of {receiver.samples} samples, but those of {frames.name} have {frames.length}.",
+    )
+    given = receiver = receiver.on(device)
+    if not (receiver.scale and receiver.layout and receiver.classes) and (snr_db := frames.snr_db) is not None:
+        frames = frames[snr_db >= snr_db.median()]  # where a right guess stands out
+    probe = sample_evenly(frames, _PROBE_FRAMES, seed=0).audible()
+    samples = probe.samples.to(device)
+    layouts = _layouts(receiver, samples)
+    receiver = replace(receiver, layout=layouts[0], scale=receiver.scale or "unit-power").batched_for(samples)
+    if receiver.output is None:
+        receiver = replace(receiver, output=kind_of(_varied_scores(receiver, samples[:8])))
+    columns = to_logits(receiver.scores(samples[:2]), str(receiver.output)).shape[1]
+    orders = _class_orders(given, probe, columns)
+    scales = [given.scale] if given.scale else list(SCALES)
+    candidates = [replace(receiver, layout=layout, scale=scale) for layout in layouts for scale in scales]
+    if len(candidates) * len(orders) == 1 or (probe.labels is None and given.scale):
+        return replace(candidates[0], classes=orders[0]), []
+    require(probe.labels is not None, f"{given.name}: without labels its scaling cannot be found. Pass --scale.")
+    best = _best_fit(
+        given, _trials(candidates, orders, probe, samples), len(probe.labels_among(orders[0], given.name).unique())
+    )
+    chosen = {"scale": len(scales) > 1, "layout": best.receiver.layout != layouts[0], "classes": len(orders) > 1}
+    found = [f"{key} {_text(getattr(best.receiver, key))}" for key, was_chosen in chosen.items() if was_chosen]
+    note = f"The labelled frames were used to choose {' and '.join(found)} ({best.accuracy:.0%} right)."
+    return best.receiver, [note] if found else []
+
+
+def _text(setting: str | tuple[str, ...]) -> str:
+    return setting if isinstance(setting, str) else ",".join(setting)
+
+
+def _layouts(receiver: Receiver, samples: Tensor) -> list[str]:
+    """The layouts on which the module runs."""
+    working, errors = [], []
+    for layout in [receiver.layout] if receiver.layout else LAYOUTS:
+        try:
+            scores = replace(receiver, layout=layout, scale="unit-power").scores(samples[:1].repeat(3, 1))
+            if not scores.is_complex() and scores.shape[1] in (1, len(receiver.classes) or scores.shape[1]):
+                working.append(layout)
+            else:
+                errors.append(InputError(_count_mismatch(receiver, scores.shape[1])))
+        except InputError as error:
+            errors.append(error)
+    if not working:
+        raise next((error for error in errors if "--classes" in str(error)), errors[0])
+    return working
+
+
+def _count_mismatch(receiver: Receiver, columns: int) -> str:
+    return (
+        f"{receiver.name}: it gives {columns} scores a frame, but {len(receiver.classes)} classes are named. "
+        "Pass --classes with a name for each output, in order."
+    )
+
+
+def _varied_scores(receiver: Receiver, samples: Tensor) -> Tensor:
+    """Scores of inputs far from the data too, where a lone logit leaves [0, 1] and a probability cannot."""
+    noise = Streams.of(0, "varied", torch.arange(len(samples), device=samples.device)).complex_normal(samples.shape[1])
+    wild = replace(receiver, scale="none").scores(torch.cat([noise, -noise, 300 * noise, -300 * noise]))
+    scores = torch.cat([receiver.scores(samples), wild])
+    return scores[~scores.isnan().any(1)] if not scores.isnan().all() else scores
+
+
+def _class_orders(receiver: Receiver, frames: Frames, columns: int) -> list[tuple[str, ...]]:
+    """The lists of classes that the outputs may stand for, the likeliest first."""
+    if receiver.classes:
+        require(len(receiver.classes) == columns, _count_mismatch(receiver, columns))
+        return [tuple(receiver.classes)]
+    if all(name.isdigit() for name in frames.classes):
+        return [numbered(columns)]
+    orders: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for order in (frames.classes, tuple(sorted(frames.classes)), CLASSES_2016, CLASSES_2018):
+        if len(order) == columns:
+            with suppress(InputError):
+                frames.labels_among(order, receiver.name)
+                orders.setdefault(tuple(map(canonical, order)), order)
+    require(
+        orders,
+        f"{receiver.name}: it has {columns} outputs, and {frames.name} has {len(frames.classes)} classes. "
+        "Pass --classes with a name for each output, in order.",
+    )
+    return list(orders.values())
+
+
+def _trials(candidates: list[Receiver], orders: list[tuple[str, ...]], probe: Frames, samples: Tensor) -> list[_Trial]:
+    trials = []
+    for candidate in candidates:
+        decisions = to_logits(candidate.scores(samples), str(candidate.output)).argmax(1).cpu()
+        for order in orders:
+            labels = probe.labels_among(order, candidate.name)
+            correct = decisions == labels
+            accuracy = torch.stack([correct[labels == label].double().mean() for label in labels.unique()]).mean()
+            trials.append(_Trial(replace(candidate, classes=order), decisions, correct, float(accuracy)))
+    return trials
+
+
+def _best_fit(given: Receiver, trials: list[_Trial], classes_present: int) -> _Trial:
+    """The first trial that is as good as any, if it clearly fits. Otherwise the run stops and says what to pass."""
+    best = max(trials, key=lambda trial: trial.accuracy)
+
+    def is_level_with_best(trial: _Trial) -> bool:  # McNemar's test
+        won, lost = int((trial.correct & ~best.correct).sum()), int((best.correct & ~trial.correct).sum())
+        return lost - won <= 2 * math.sqrt(won + lost)
+
+    first, *others = [trial for trial in trials if is_level_with_best(trial)]
+    chance = 1 / classes_present
+    fits = classes_present > 1 and best.accuracy >= chance + _FIT_SHARE * (1 - chance)
+    rivals = [t for t in (others if fits else trials) if t.receiver.layout == first.receiver.layout]
+    if fits and all((t.decisions == first.decisions).double().mean() >= _SAME_DECISIONS for t in rivals):
+        return first
+    # Nothing stands out, but there is no doubt to settle if the scalings and orders all give the same answers.
+    usual = [trial for trial in trials if trial.receiver.layout == trials[0].receiver.layout]
+    if all(trial.decisions.equal(usual[0].decisions) and trial.correct.equal(usual[0].correct) for trial in usual) and (
+        given.scale or len(usual[0].decisions.unique()) >= classes_present
+    ):
+        return usual[0]
+    scored = {trial.receiver.scale: trial.accuracy for trial in sorted(trials, key=lambda trial: trial.accuracy)}
+    wanted = " and ".join(
+        option for option, value in (("--scale", given.scale), ("--classes", given.classes)) if not value
+    )
+    raise InputError(
+        f"{given.name}: no usual setting clearly fits the labelled frames (accuracy by scale: "
+        f"{', '.join(f'{scale} {accuracy:.0%}' for scale, accuracy in scored.items())}). Pass {wanted}."
+    )
