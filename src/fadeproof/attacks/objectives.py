@@ -1,0 +1,52 @@
+"""What a gradient attack climbs."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from fadeproof.attacks.view import Goal, View
+
+
+@dataclass(frozen=True)
+class Objective:
+    """max z[up] − max z[down] for logits z, with both maxima softened. Masks are bool (B, classes).
+
+    With `softness` None they are log-sum-exps, and the gradient points where the cross-entropy's does, but never
+    underflows. Otherwise the temperature is `softness` times the spread of z, whatever the scale of the logits.
+    """
+
+    wanted: Tensor  # the decisions that count as success
+    up: Tensor
+    softness: float | None = None
+
+    @classmethod
+    def of(cls, view: View, goal: Goal, softness: float | None = None) -> "Objective":
+        wanted = goal.wanted(view.labels, view.model.classes)
+        return cls(wanted, wanted, softness)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Objective":
+        return replace(self, wanted=self.wanted[rows], up=self.up[rows])
+
+    def towards(self, rival: Tensor) -> "Objective":
+        """The same goal, pursued through one wanted class (B,) a frame."""
+        return replace(self, up=torch.zeros_like(self.up).scatter(1, rival[:, None], True))
+
+    def margin(self, logits: Tensor) -> Tensor:
+        """Above zero where the goal is met: (..., B)."""
+        return _among(logits, self.wanted).amax(-1) - _among(logits, ~self.wanted).amax(-1)
+
+    def value(self, logits: Tensor) -> Tensor:
+        """The objective with hard maxima: (..., B)."""
+        return _among(logits, self.up).amax(-1) - _among(logits, ~self.wanted).amax(-1)
+
+    def weights(self, logits: Tensor) -> Tensor:
+        """∂objective / ∂logits: (B, classes)."""
+        if self.softness is not None:
+            spread = logits.std(1, keepdim=True)
+            logits = logits / torch.where(spread > 0, spread * self.softness, 1)
+        return _among(logits, self.up).softmax(1) - _among(logits, ~self.wanted).softmax(1)
+
+
+def _among(logits: Tensor, mask: Tensor) -> Tensor:
+    return logits.masked_fill(~mask, -torch.inf)

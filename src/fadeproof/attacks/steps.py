@@ -1,0 +1,36 @@
+"""The step plug-ins for a fixed energy budget (B,)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fadeproof.attacks.loop import Reading
+from fadeproof.core.power import scaled, unit, with_energy, within_energy
+
+
+@dataclass(frozen=True)
+class Normalised:
+    """w ← w + size·ε·g / ||g||, kept inside the ball ||w|| <= ε."""
+
+    budget: Tensor
+    size: float
+
+    def __call__(self, sent: Tensor, reading: Reading, turn: int) -> Tensor:
+        return within_energy(sent + scaled(unit(reading.slope), self.size * self.budget.sqrt()), self.budget)
+
+
+@dataclass
+class OnTheSphere:
+    """Swing w towards the running mean of unit gradients, by `swing(turn)` of its length, always at full budget."""
+
+    budget: Tensor
+    swing: Callable[[int], float]
+    momentum: float
+    heading: Tensor | None = None
+
+    def __call__(self, sent: Tensor, reading: Reading, turn: int) -> Tensor:
+        slope = unit(reading.slope)
+        self.heading = slope if self.heading is None else torch.lerp(slope, self.heading, self.momentum)
+        return with_energy(unit(sent) + self.swing(turn) * self.heading, self.budget)
