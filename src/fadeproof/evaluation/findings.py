@@ -1,0 +1,53 @@
+"""What a reader must be told about an audit's figures, in plain sentences."""
+
+from collections.abc import Iterator
+
+from fadeproof.core.frames import Frames
+from fadeproof.core.intervals import MIN_BLOCKS
+from fadeproof.evaluation.records import Record
+
+_SEARCH_TOLERANCE_DB = 0.1
+
+
+def notes_on(record: Record, judged: Frames) -> list[str]:
+    return [*_on_the_frames(record, judged), *_on_the_curves(record["curves"])]
+
+
+def _on_the_frames(record: Record, judged: Frames) -> Iterator[str]:
+    if not record["clean_accuracy"]:
+        yield (
+            f"All {record['frames']} frames are already misclassified with no adversary, so there is nothing to "
+            "attack and no robustness to report. Check --classes and --scale."
+        )
+    elif not record["attacked_frames"]:
+        yield "No correctly classified frame is of a class to attack, so there is no robustness to report."
+    elif record["attacked_frames"] < MIN_BLOCKS:
+        yield f"Too few frames were attacked ({record['attacked_frames']}) to give an interval."
+    if 0 < record["clean_accuracy"] < min(0.6, 2 / len(record["classes"])):
+        yield (
+            f"The clean accuracy of {record['clean_accuracy']:.0%} is near chance, so these figures say little. "
+            "Check --scale and --classes, and leave out very noisy frames with --snr."
+        )
+    if judged.labels is None:
+        yield "The frames have no labels: a frame counts as lost when the model's own decision changes."
+    if record["axis"] == "pnr_db" and judged.noise_power is None:
+        yield "PNR is nominal: the noise power comes from the SNR labels, which in RadioML 2016 are not the true SNR."
+
+
+def _on_the_curves(curves: list[Record]) -> Iterator[str]:
+    worst = {curve["attack"]: curve for curve in curves if curve["threat"] == "worst-case"}
+    if worst and "min-power" not in worst:
+        yield "min-power did not run, so the true worst case may need much less power than is shown."
+    elif "best" in worst and (best_db := worst["best"]["median_least_db"]) is not None:
+        search_db = worst["min-power"]["median_least_db"]
+        if search_db is None or search_db - best_db > _SEARCH_TOLERANCE_DB:
+            by = "" if search_db is None else f" by {search_db - best_db:.1f} dB"
+            yield f"Other attacks beat min-power{by}, so its search is weak on this model. Raise --effort."
+    for curve in curves:
+        row = f"{curve['threat']}/{curve['attack']}"
+        if curve["headline"] and curve["bound"] != "exact" and curve["median_least_db"] is not None:
+            yield f"{row} crosses half off the chosen grid, at {curve['median_least_db']:.1f} dB."
+        if curve["headline"] and (peak := curve["peak"]):
+            yield f"{row} peaks at {peak['success']:.0%} at {peak['budget_db']:g} dB, and falls with more power."
+        if curve["overspent"]:
+            yield f"{row} overspent its budget on {curve['overspent']:,} waveforms, which were scaled back."

@@ -1,0 +1,161 @@
+"""From tallies to the plain record of an audit: curves, breakdowns, the confusion and one example."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fadeproof.core.frames import Frames
+from fadeproof.core.intervals import wilson
+from fadeproof.evaluation.crossings import Losses, finite, independent_frames, interval, resampled_crossings
+from fadeproof.evaluation.judge import Verdicts
+from fadeproof.evaluation.tally import Tally
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Everything that an audit measured."""
+
+    judged: Frames
+    classes: tuple[str, ...]
+    labels: Tensor  # of the judged frames, as positions in `classes`
+    clean_decisions: Tensor
+    attacked: Tensor  # bool: the judged frames that the clean receiver got right and the goal covers
+    budget_db: list[float]
+    rows: list[Tally]
+    best: Tally | None  # None if there was nothing to attack
+    silent: Verdicts  # the attacked frames with nothing sent
+
+    @property
+    def correct(self) -> Tensor:
+        return self.clean_decisions == self.labels
+
+    def over_budgets(self, row: Tally, name: str) -> Tensor:
+        """One measure of a row: (budgets, attacked frames)."""
+        return torch.stack([row.at(budget, name, self.silent) for budget in self.budget_db])
+
+    def losses(self, row: Tally) -> Losses:
+        least_db = row.least_db.double().numpy() if row.is_least_power else None
+        return Losses(np.array(self.budget_db), self.over_budgets(row, "fooled").numpy(), least_db)
+
+
+def curves(outcome: Outcome, seed: int) -> list[Record]:
+    """One record a row, as measured, with its crossing and what it gains over the best jammer."""
+    bursts = outcome.judged.bursts
+    blocks = (outcome.judged.index if bursts is None else bursts.long()).numpy()
+    attacked_blocks = blocks[outcome.attacked.numpy()]
+    losses = [outcome.losses(row) for row in outcome.rows]
+    crossings = [float(lost.db_at_half()[0]) for lost in losses]
+    resampled = resampled_crossings(losses, attacked_blocks, seed)
+
+    def strongest(threat: str) -> int | None:
+        own = [k for k, row in enumerate(outcome.rows) if row.threat.name == threat]
+        order = lambda k: (outcome.rows[k] is not outcome.best, crossings[k], -losses[k].fooled.mean())  # noqa: E731
+        return min(own, key=order, default=None)
+
+    jammer, records = strongest("jammer"), []
+    for k, (row, lost) in enumerate(zip(outcome.rows, losses, strict=True)):
+        record: Record = {"threat": row.threat.name, "attack": row.name, "headline": k == strongest(row.threat.name)}
+        record |= {"seconds": row.seconds, **lost.on_the_grid(crossings[k])}
+        record["db_at_half_low"], record["db_at_half_high"] = interval(resampled[k])
+        record["median_least_db"] = finite(crossings[k]) if row.is_least_power else None
+        record |= dict.fromkeys(("gain_db", "gain_db_low", "gain_db_high"))
+        if jammer is not None and row.threat.name != "jammer":
+            record["gain_db"] = finite(crossings[jammer] - crossings[k])
+            if (ours := resampled[k]) is not None and (theirs := resampled[jammer]) is not None:
+                with np.errstate(invalid="ignore"):
+                    record["gain_db_low"], record["gain_db_high"] = interval(theirs - ours)
+        right = outcome.correct.repeat(len(outcome.budget_db), 1)
+        right[:, outcome.attacked] = outcome.over_budgets(row, "decision") == outcome.labels[outcome.attacked]
+        record |= {"budget_db": outcome.budget_db}
+        record |= _band("success", lost.fooled, attacked_blocks) | _band("accuracy", right.numpy(), blocks)
+        record |= _peak(record) | {"model_calls": dict(row.calls), "overspent": row.overspent}
+        records.append(record)
+    return records
+
+
+def _band(name: str, events: Any, blocks: Any) -> Record:
+    share = events.mean(1)
+    low, high = wilson(share, independent_frames(events, blocks))
+    return {name: share.tolist(), f"{name}_low": low.tolist(), f"{name}_high": high.tolist()}
+
+
+def _peak(curve: Record) -> Record:
+    """Where a curve peaks, if it later falls by more than its band."""
+    top = int(np.argmax(curve["success"]))
+    falls = min(curve["success_high"][top:]) < curve["success_low"][top]
+    return {"peak": {"budget_db": curve["budget_db"][top], "success": curve["success"][top]} if falls else None}
+
+
+def breakdown(outcome: Outcome, headlines: list[Tally], keys: Tensor, names: dict[Any, Any]) -> list[Record]:
+    """For the judged frames with each value of `keys`: how many, their clean accuracy, and each headline's crossing."""
+    losses, records = {row.threat.name: outcome.losses(row) for row in headlines}, []
+    for key, name in names.items():
+        members = keys == key
+        attacked = members[outcome.attacked].numpy()
+        parts = {threat: lost.among(attacked) for threat, lost in losses.items() if attacked.any()}
+        records.append(
+            {
+                "name": name,
+                "frames": int(members.sum()),
+                "attacked": int(attacked.sum()),
+                "clean_accuracy": float(outcome.correct[members].double().mean()),
+                "threats": {threat: part.on_the_grid(part.db_at_half()[0]) for threat, part in parts.items()},
+            }
+        )
+    return records
+
+
+def confusion(outcome: Outcome, row: Tally, curve: Record) -> Record:
+    """Counts of (true class, decision) over all judged frames, at the first budget that loses half, or the worst."""
+    budget = outcome.budget_db[int(np.argmax(np.minimum(curve["success"], 0.5)))]
+    decisions, count = outcome.clean_decisions.clone(), len(outcome.classes)
+    decisions[outcome.attacked] = row.at(budget, "decision", outcome.silent).long()
+    counts = (outcome.labels * count + decisions).bincount(minlength=count**2).reshape(count, count)
+    return {"threat": row.threat.name, "attack": row.name, "budget_db": budget, "counts": counts.tolist()}
+
+
+def example(outcome: Outcome) -> Record | None:
+    """The fooled frame of median least power, before and after, as [I, Q] lists."""
+    assert outcome.best is not None
+    least = outcome.best.least
+    fooled = least["fooled"].nonzero()[:, 0]
+    if not len(fooled):
+        return None
+    chosen = fooled[least["sent_db"][fooled].argsort()[len(fooled) // 2]]
+    row = min(outcome.rows, key=lambda row: float(row.least_db[chosen]))
+    return {
+        "index": int(outcome.judged.index[outcome.attacked][chosen]),
+        "threat": row.threat.name,
+        "class": outcome.classes[outcome.labels[outcome.attacked][chosen]],
+        "decision": outcome.classes[least["decision"][chosen]],
+        "sent_db": float(least["sent_db"][chosen]),
+        "clean": torch.view_as_real(outcome.silent["received"][chosen]).T.tolist(),
+        "received": torch.view_as_real(least["received"][chosen]).T.tolist(),
+    }
+
+
+def frame_columns(outcome: Outcome) -> dict[str, list[Any]]:
+    """A row for each judged frame: its clean verdict, and each curve's least power that fooled it, and as what."""
+    judged, names = outcome.judged, np.array(outcome.classes, object)
+    columns: dict[str, list[Any]] = {
+        "index": judged.index.tolist(),
+        "class": names[outcome.labels.numpy()].tolist(),
+        "snr_db": [None] * len(judged) if judged.snr_db is None else judged.snr_db.tolist(),
+        "clean_decision": names[outcome.clean_decisions.numpy()].tolist(),
+        "correct": outcome.correct.int().tolist(),
+        "attacked": outcome.attacked.int().tolist(),
+    }
+    for row in outcome.rows:
+        fooled = row.least["fooled"].numpy()
+        places = np.flatnonzero(outcome.attacked.numpy())[fooled]
+        found = {"least_db": row.least_db.double().numpy().round(4), "decision": names[row.least["decision"].numpy()]}
+        for name, values in found.items():
+            column = np.full(len(judged), None)
+            column[places] = values[fooled]
+            columns[f"{row.threat.name}.{row.name}.{name}"] = column.tolist()
+    return columns
