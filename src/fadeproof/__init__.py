@@ -9,9 +9,14 @@ from fadeproof.core.version import __version__ as __version__
 if TYPE_CHECKING:
     from fadeproof import attacks as attacks
     from fadeproof import channels as channels
+    from fadeproof.api.audit import audit as audit
+    from fadeproof.api.inspecting import inspect as inspect
+    from fadeproof.api.training import train as train
     from fadeproof.core.frames import Frames as Frames
+    from fadeproof.evaluation.threats import Threat as Threat
     from fadeproof.formats.data import load as load
     from fadeproof.formats.numpy_files import save as save
+    from fadeproof.receivers.loading import load_receiver as load_receiver
     from fadeproof.receivers.receiver import Receiver as Receiver
     from fadeproof.signals.generator import generate as generate
 
@@ -20,8 +25,13 @@ _PACKAGES = ("attacks", "channels")
 _HOMES = {
     "Frames": "core.frames",
     "Receiver": "receivers.receiver",
+    "Threat": "evaluation.threats",
+    "audit": "api.audit",
+    "inspect": "api.inspecting",
     "generate": "signals.generator",
     "load": "formats.data",
+    "load_receiver": "receivers.loading",
+    "train": "api.training",
     "save": "formats.numpy_files",
 }
 __all__ = ["InputError", *_PACKAGES, *_HOMES]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fadeproof.cli import generate
+from fadeproof.cli import audit, generate, inspecting, train
 from fadeproof.core.version import __version__
 
 app = typer.Typer(
@@ -14,7 +14,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(audit.audit)
+app.command()(train.train)
 app.command()(generate.generate)
+app.command()(inspecting.inspect)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,15 +6,25 @@ from typing import Annotated
 
 import typer
 
+import fadeproof as fp
 from fadeproof.core.errors import InputError, require
 
 MAX_RANGE_VALUES = 1000
+SCALE_HELP = "The receiver's gain control: none, unit-power, unit-l1, unit-peak or per-rail."
 
 Data = Annotated[list[Path] | None, typer.Argument(help="Files or folders of frames.", show_default=False)]
 Seed = Annotated[int, typer.Option(help="Keys every random draw.")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default cuda where there is one.")]
 SnrSelection = Annotated[
     str | None, typer.Option(metavar="LO:HI", help="Use only frames with these SNR labels, in dB.")
+]
+Model = Annotated[str | None, typer.Option(metavar="FILE", help="A model from `fadeproof train`, or file.py:factory.")]
+Weights = Annotated[Path | None, typer.Option(metavar="FILE", help="A state dict for the factory's module.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Let the weights file run code as it loads.")]
+Classes = Annotated[str | None, typer.Option(metavar="A,B,...", help="The names of the model's outputs, in order.")]
+Scale = Annotated[str | None, typer.Option(metavar="NAME", help=f"{SCALE_HELP} By default, found from the labels.")]
+Layout = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The model's input shape, such as 2xn or nx2. By default, found.")
 ]
 OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report, results and figures.")]
 
@@ -52,3 +62,13 @@ def steps(option: str, text: str, default_step: float = 2) -> list[float]:
 def listed(values: list[str] | None) -> list[str] | None:
     """The names in an option that repeats or takes a comma list."""
     return [name.strip() for value in values for name in value.split(",") if name.strip()] if values else None
+
+
+def frames_from(
+    data: list[Path] | None, snr: str | None, generated: int, default_snr: str, seed: int, samples: int = 128
+) -> "fp.Frames":
+    """The frames that DATA and --snr select; with no DATA, `generated` new ones across that range of SNR."""
+    selection = span("--snr", snr or default_snr)
+    if not data:
+        return fp.generate(generated, snr_db=steps("--snr", snr or default_snr), samples=samples, seed=seed)
+    return fp.load(*data).select(snr_db=selection if snr else None)

@@ -1,0 +1,39 @@
+"""`fadeproof train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fadeproof as fp
+from fadeproof.cli import options
+from fadeproof.cli.running import running
+
+
+def train(
+    out: Annotated[Path, typer.Option(metavar="FILE.safetensors", help="The model file to write.")],
+    data: options.Data = None,
+    arch: Annotated[str, typer.Option(help="cnn1d or cnn2d.")] = "cnn1d",
+    snr: options.SnrSelection = None,
+    scale: Annotated[str, typer.Option(help=options.SCALE_HELP)] = "unit-power",
+    epochs: Annotated[int | None, typer.Option(help="Passes over the training frames. By default 12.")] = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+) -> None:
+    """Train a built-in classifier. With no DATA, on 44,000 generated frames."""
+    with running():
+        from fadeproof.formats import model_file, output
+
+        with output.replacing(model_file.checked_name(out)) as temporary:  # a bad --out shows before the training
+            frames = options.frames_from(data, snr, generated=44_000, default_snr="0:18", seed=seed)
+            trained = fp.train(frames, arch, scale=scale, epochs=epochs, seed=seed, device=device)
+            trained.save(temporary)
+    record = trained.record
+    counts, scores = record["frames"], record["validation_accuracy"]
+    if record["silent_frames"]:
+        typer.echo(f"Left out {record['silent_frames']:,} frames whose samples are all zero.")
+    typer.echo(
+        f"Trained {trained.architecture} on {counts['train']:,} frames. Kept epoch {record['best_epoch']} of "
+        f"{len(scores)}, with {max(scores):.1%} right on {counts['validation']:,} validation frames.\n"
+        f"Test accuracy: {record['test_accuracy']:.1%} on {counts['test']:,} held-out frames.\nWrote {out}"
+    )

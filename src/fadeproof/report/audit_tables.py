@@ -1,0 +1,104 @@
+"""An audit's record as tables and sentences."""
+
+from typing import Any
+
+from fadeproof.report.tables import Table
+
+Record = dict[str, Any]
+
+
+def axis_name(record: Record) -> str:
+    return record["axis"].removesuffix("_db").upper()
+
+
+def crossing(entry: Record | None) -> str:
+    """A half-success power, which says so where it is only the end of the grid."""
+    if entry is None:
+        return "not attacked"
+    return (
+        f"{entry['db_at_half']:.1f} dB" if entry["bound"] == "exact" else f"{entry['bound']} {entry['db_at_half']:g} dB"
+    )
+
+
+def _interval(low: float | None, high: float | None) -> str:
+    if low is None:
+        return "unknown" if high is None else f"at most {high:.1f}"
+    return f"at least {low:.1f}" if high is None else f"{low:.1f} to {high:.1f}"
+
+
+def _gain(record: Record, curve: Record) -> str:
+    jammer = next((other for other in record["curves"] if other["threat"] == "jammer" and other["headline"]), None)
+    if jammer is None or curve["threat"] == "jammer":
+        return "no jammer ran" if jammer is None else "(the yardstick)"
+    if curve["gain_db"] is not None:
+        return f"{curve['gain_db']:.1f} dB ({_interval(curve['gain_db_low'], curve['gain_db_high'])})"
+    if curve["bound"] == jammer["bound"]:
+        return "unknown"
+    more = jammer["bound"] == "above" or curve["bound"] == "below"
+    return f"{'over' if more else 'under'} {jammer['db_at_half'] - curve['db_at_half']:.1f} dB"
+
+
+def curve_table(record: Record, curves: list[Record]) -> Table:
+    header = "Threat", "Attack", f"Half lost at {axis_name(record)}", "95% interval", "Gain over the jammer"
+    rows = [
+        (c["threat"], c["attack"], crossing(c), _interval(c["db_at_half_low"], c["db_at_half_high"]), _gain(record, c))
+        for c in curves
+    ]
+    return Table(header, rows)
+
+
+def headline_curves(record: Record) -> list[Record]:
+    return [curve for curve in record["curves"] if curve["headline"]]
+
+
+def headlines(record: Record) -> Table:
+    return curve_table(record, headline_curves(record))
+
+
+def breakdown(record: Record, groups: list[Record], title: str) -> Table:
+    """Each group's clean accuracy, and the power at which each threat takes half of its frames."""
+    threats = [curve["threat"] for curve in headline_curves(record)]
+    rows = [
+        [
+            group["name"] if isinstance(group["name"], str) else f"{group['name']:g} dB",
+            f"{group['frames']:,}",
+            f"{group['clean_accuracy']:.0%}",
+            *(crossing(group["threats"].get(threat)) for threat in threats),
+        ]
+        for group in groups
+    ]
+    return Table([title, "Frames", "Clean accuracy", *threats], rows)
+
+
+def assumptions(record: Record) -> Table:
+    rows = [[name, *threat["knows"].values()] for name, threat in record["threats"].items()]
+    return Table(["Threat", "Of the model it knows", "Of the frame", "Of the channel", "Its transmission is"], rows)
+
+
+def in_words(record: Record, curve: Record) -> str:
+    """One curve's headline as a sentence."""
+    ratio = 10 ** (curve["db_at_half"] / 10)
+    amount = f"1/{1 / ratio:,.0f} of" if ratio < 0.095 else f"{ratio:,.{2 if ratio < 10 else 0}f} times"
+    reference = "the signal's received power" if record["axis"] == "psr_db" else "the noise power"
+    who = record["threats"][curve["threat"]]["adversary"]
+    who = f"An adversary that {who}" if who else f"The adversary {curve['threat']}"
+    does = "fools the receiver on half the frames"
+    if record["target"] is not None:
+        does = f"gets half the frames taken for {record['target']}"
+    if curve["bound"] == "above":
+        return f"{who} never {does} with up to {amount} {reference}, the most that was tried."
+    less = "less than " if curve["bound"] == "below" else ""
+    return f"{who} {does} by sending {less}{amount} {reference}."
+
+
+def summary(record: Record) -> str:
+    """The result for a terminal."""
+    lines = [
+        f"{record['model']['name']} on {record['frames']:,} frames, through {record['channel']}: "
+        f"{record['clean_accuracy']:.1%} right with no adversary."
+    ]
+    if record["curves"]:
+        lines += ["", repr(headlines(record))]
+    if record["notes"]:
+        lines += ["", *(f"Note: {note}" for note in record["notes"])]
+    return "\n".join(lines)
