@@ -17,6 +17,9 @@ from fadeproof.receivers.networks import ARCHITECTURES
 from fadeproof.receivers.receiver import Receiver
 from fadeproof.receivers.training import Examples, train_classifier
 
+_MIN_STEPS = 1500
+_MAX_DEFAULT_EPOCHS = 100
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -57,8 +60,9 @@ def train(
     training, validation, test = map(examples, parts)
     receiver = replace(receiver, split=seen).batched_for(test[0])
     schedule = ARCHITECTURES[arch].schedule
-    if epochs is not None:
-        schedule = replace(schedule, epochs=epochs)
+    if epochs is None:  # a small set needs more passes to get enough steps
+        epochs = max(schedule.epochs, min(_MAX_DEFAULT_EPOCHS, _MIN_STEPS * schedule.batch_size // len(parts[0])))
+    schedule = replace(schedule, epochs=epochs)
     scores = train_classifier(receiver, training, validation, schedule, seed)
     options = {"arch": arch, "scale": receiver.scale, "epochs": schedule.epochs}
     record = {

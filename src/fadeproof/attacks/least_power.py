@@ -20,9 +20,9 @@ _HEATS = 2  # the stages in which each runner keeps to its own rival
 # After each stage, a runner drops out if its waveform is this many times as long as that of its frame's leader.
 _BEHIND = (1.8, 1.5, 1.35, 1.22, 1.12, 1.05, 1.0)
 _SAME_PATH = 0.9  # the cosine between two runners' waveforms at which the longer drops out
-_CONVERGED = 0.985  # the cosine between a waveform and its gradient
+_CONVERGED = 0.993  # the cosine between a waveform and its gradient
 _OVERSHOOTS = (0.001, 0.004, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
-_SAFE_MARGIN = 2e-5  # of the largest logit: far above what another batch size changes
+_SAFE_MARGIN = 1e-6  # relative: above the rounding that another batch size changes
 
 
 def least_power(view: View, goal: Goal) -> Tensor:
@@ -125,7 +125,9 @@ def _linearise(view: View, objective: Objective) -> tuple[Tensor, Tensor, Tensor
     rivals, slopes = highest(logits, objective.wanted), view.channel.best_guess.adjoint(slopes)
     shortfall = -torch.stack([objective.towards(rival).value(logits) for rival in rivals])
     # The copy may already call a frame wrong that the original gets right, by a hair.
-    distances = (shortfall.clamp(min=1e-4 * logits.std(1)) / norm(slopes)).nan_to_num(torch.inf, torch.inf)
+    distances = (torch.where(shortfall > 0, shortfall, 1e-4 * logits.std(1)) / norm(slopes)).nan_to_num(
+        torch.inf, torch.inf
+    )
     by_score = torch.arange(count, device=logits.device)[:, None]
     order = (torch.minimum(by_score, distances.argsort(0).argsort(0) - 0.5) + 0.01 * by_score).argsort(0)
     return rivals[order, view.rows], unit(slopes)[order, view.rows], distances[order, view.rows]
@@ -153,6 +155,7 @@ def lengthen(view: View, objective: Objective, sent: Tensor, rise: Tensor) -> Te
     `rise` is ∂margin / ∂length, or zero if unknown. With it, a Newton step also takes back what the copy overshot.
     """
     arrived, slope = view.channel.best_guess.apply(sent), rise * norm(sent)
+    swing = slope * divide(norm(view.frames), norm(arrived))  # what a change as large as the frame does to the margin
     factor, accepted = torch.ones_like(rise), torch.zeros_like(rise)
     rows = view.rows[norm(sent) > 0]
     for attempt, overshoot in enumerate(_OVERSHOOTS):
@@ -160,9 +163,11 @@ def lengthen(view: View, objective: Objective, sent: Tensor, rise: Tensor) -> Te
             break
         logits = view.model.logits(view.frames[rows] + scaled(arrived[rows], factor[rows]))
         margin = objective[rows].margin(logits)
-        fooled = margin > _SAFE_MARGIN * logits.gather(1, logits.topk(2).indices).abs().amax(1)
-        accepted[rows] = torch.where(fooled, factor[rows], accepted[rows])
-        shortfall = torch.where(slope[rows] > 0, -margin / slope[rows], 0).clamp(-0.5, 0.03 + 4 * overshoot)
+        safe = _SAFE_MARGIN * (logits.topk(2).values.abs().amax(1) + swing[rows] / 4)
+        accepted[rows] = torch.where(margin > safe, factor[rows], accepted[rows])
+        shortfall = torch.where(slope[rows] > 0, (1.5 * safe - margin) / slope[rows], 0).clamp(
+            -0.5, 0.03 + 4 * overshoot
+        )
         factor[rows] = (factor[rows] + shortfall) * (1 + overshoot)
         # A waveform that flipped at once gets one try at being shorter, if that is worth a model call.
         rows = rows[(accepted[rows] == 0) | ((factor[rows] < 0.997 * accepted[rows]) & (attempt == 0))]

@@ -16,7 +16,9 @@ def train(
     arch: Annotated[str, typer.Option(help="cnn1d or cnn2d.")] = "cnn1d",
     snr: options.SnrSelection = None,
     scale: Annotated[str, typer.Option(help=options.SCALE_HELP)] = "unit-power",
-    epochs: Annotated[int | None, typer.Option(help="Passes over the training frames. By default 12.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(help="Passes over the training frames. By default 12, or more for a small set.")
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:

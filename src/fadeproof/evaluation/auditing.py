@@ -50,6 +50,7 @@ class Settings:
     evidence: Path | None  # a folder for the evidence files
 
 
+@torch.inference_mode(False)  # a caller's inference mode would hide every gradient
 def run_audit(receiver: Receiver, frames: Frames, settings: Settings) -> tuple[Record, dict[str, list[object]]]:
     """The record of the audit, and the columns of its table of frames."""
     start = time.perf_counter()

@@ -52,7 +52,7 @@ def _checked(sent: object, shape: torch.Size, scene: Scene) -> Tensor:
 
 def _measure(scene: Scene, timing: str, goal: Goal, sent: Tensor) -> Verdicts:
     aligned = scene.misalignment(timing).apply(sent)
-    arrived = scene.drawn.apply(aligned)
+    arrived = scene.drawn().apply(aligned)
     received = scene.frames + arrived
     logits = scene.receiver.logits(received.flatten(0, 1)).unflatten(0, sent.shape[:2])
     decision, probabilities = logits.argmax(2), logits.softmax(2)

@@ -1,7 +1,6 @@
 """The truth: the victim, the frames as they arrive at it, and the channel that each frame's attack goes through."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -29,8 +28,8 @@ class Scene:
     channel: Channel
     streams: Streams
 
-    @cached_property
     def drawn(self) -> Drawn:
+        """The true channels: the same values at every call, in tensors that an attack cannot have changed."""
         return self.channel.draw(self.streams.fork("channel"), self.frames.shape[1])
 
     def misalignment(self, timing: str) -> Drawn:

@@ -66,7 +66,7 @@ class Threat:
         channel, (count, samples) = scene.channel, scene.frames.shape
         # Even an adversary that knows nothing of the fading knows how far away the receiver is.
         typical = torch.full((count, 1), channel.typical_gain(samples) ** 0.5 + 0j, device=scene.frames.device)
-        best_guess = scene.drawn if self.channel == "exact" else Gains(typical, samples)
+        best_guess = scene.drawn() if self.channel == "exact" else Gains(typical, samples)
         if self.channel != "statistics" and self.timing == "aligned":
             return KnownChannel(best_guess)
         knows_statistics, misalignment = self.channel == "statistics", MISALIGNMENTS[self.timing]
@@ -90,7 +90,7 @@ THREATS = {
             channel="nothing",
             timing="unknown",
             attacks=("noise", "shaped-noise", "tone"),
-            adversary="knows nothing, and sends noise or a tone",
+            adversary="sends only noise or a tone",
         ),
     )
 }

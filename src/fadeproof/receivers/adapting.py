@@ -1,6 +1,7 @@
 """Finding what a user did not say about a model: its layout, kind of output, scaling and class order."""
 
 import math
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -71,13 +72,16 @@ def _layouts(receiver: Receiver, samples: Tensor) -> list[str]:
     working, errors = [], []
     for layout in [receiver.layout] if receiver.layout else LAYOUTS:
         try:
-            scores = replace(receiver, layout=layout, scale="unit-power").scores(samples[:1].repeat(3, 1))
-            if not scores.is_complex() and scores.shape[1] in (1, len(receiver.classes) or scores.shape[1]):
+            with warnings.catch_warnings(action="ignore"):  # about layouts that the module was never meant to get
+                scores = replace(receiver, layout=layout, scale="unit-power").scores(samples[:1].repeat(3, 1))
+            if scores.shape[1] in (1, len(receiver.classes) or scores.shape[1]):
                 working.append(layout)
             else:
                 errors.append(InputError(_count_mismatch(receiver, scores.shape[1])))
         except InputError as error:
             errors.append(error)
+    if "complex" in working[1:]:  # a module that also takes real input drops the imaginary part
+        working.remove("complex")
     if not working:
         raise next((error for error in errors if "--classes" in str(error)), errors[0])
     return working

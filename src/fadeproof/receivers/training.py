@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
 from fadeproof.channels.drawn import rotation
 from fadeproof.core.devices import has_fast_bfloat16
@@ -37,6 +38,14 @@ def train_classifier(
             return F.cross_entropy(module(inputs), labels[rows])
 
     def accuracy() -> float:
+        # Running statistics lag behind the weights, which on a small set costs most of the accuracy.
+        update_bn(
+            map(
+                receiver.inputs,
+                frames[torch.randperm(len(frames))[:2048]].tensor_split(1 + min(len(frames), 2048) // 256),
+            ),
+            module,
+        )
         return float((receiver.decide(validation[0]) == validation[1]).float().mean())
 
     return fit(module, loss, len(frames), accuracy, schedule, seed, activity)

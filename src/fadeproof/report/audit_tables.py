@@ -29,7 +29,7 @@ def _interval(low: float | None, high: float | None) -> str:
 def _gain(record: Record, curve: Record) -> str:
     jammer = next((other for other in record["curves"] if other["threat"] == "jammer" and other["headline"]), None)
     if jammer is None or curve["threat"] == "jammer":
-        return "no jammer ran" if jammer is None else "(the yardstick)"
+        return "no jammer ran" if jammer is None else "(the yardstick)" if curve is jammer else ""
     if curve["gain_db"] is not None:
         return f"{curve['gain_db']:.1f} dB ({_interval(curve['gain_db_low'], curve['gain_db_high'])})"
     if curve["bound"] == jammer["bound"]:
