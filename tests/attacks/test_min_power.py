@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from scipy import optimize
+
+import fadeproof as fp
+from fadeproof.attacks import Goal, min_power
+from fadeproof.core.power import energy
+
+import toys
+from toys import CLASSES, least_energy, linear, matrices, noise, view_of
+
+CHANNELS = [
+    "none",
+    "flat",
+    "rayleigh",
+    "rician",
+    "multipath",
+    "multipath,path-loss:loss_db=120,shadowing,carrier-error",
+]
+
+
+@pytest.mark.parametrize("scale", ["none", "unit-power"])  # without a bias, gain control cannot change a decision
+@pytest.mark.parametrize("classes", [2, 5, 24])
+@pytest.mark.parametrize("channel", CHANNELS)
+def test_every_frame_is_within_a_tenth_of_a_db_of_the_linear_optimum(channel, classes, scale):
+    module = linear(classes, bias=scale == "none")
+    view = view_of(fp.Receiver(module, [f"c{k}" for k in range(classes)], scale), noise(100), channel)
+    sent = min_power(view, Goal(), None).sent
+    optimum = least_energy(module, view.frames, view.labels, matrices(view.channel.best_guess))
+    excess_db = 10 * np.log10(energy(sent).numpy() / optimum)
+    assert -0.01 < excess_db.min() <= excess_db.max() < 0.1
+    assert (view.model.receiver.decide(view.frames + view.channel.best_guess.apply(sent)) != view.labels).all()
+
+
+def test_a_targeted_search_nears_the_optimum_of_the_quadratic_programme():
+    module, target = linear(), 2
+    view = view_of(fp.Receiver(module, CLASSES, "none"), noise(30))
+    view = view[view.rows[view.labels != target]]
+    sent = min_power(view, Goal(target), None).sent
+    assert (view.model.receiver.decide(view.frames + sent) == target).all()
+    weight, optimum = module[1].weight.detach().double().numpy(), []
+    for logits in module(toys.rails(view.frames)).detach().double().numpy():
+        leads = optimize.LinearConstraint(
+            np.delete(weight[target] - weight, target, 0), np.delete(logits - logits[target], target)
+        )
+        optimum.append(optimize.minimize(lambda w: w @ w, np.zeros(64), jac=lambda w: 2 * w, constraints=leads).fun)
+    assert np.median(10 * np.log10(energy(sent).numpy() / optimum)) < 0.1
+
+
+def test_it_is_at_least_as_strong_as_foolboxs_ddn_on_the_bundled_classifier():
+    import foolbox
+
+    import peers
+
+    frames = fp.generate(176, snr_db=[10, 18], seed=5).samples
+    view = view_of(fp.load_receiver(), frames, "multipath")
+    attack = foolbox.attacks.DDNAttack(steps=100)
+    theirs = peers.foolbox_attack(attack, view, 88)
+    ours = min_power(view, Goal(), None).sent
+    assert (energy(ours) > 0).all()
+    assert (energy(ours) <= energy(frames)).all()
+    assert (10 * (energy(ours) / energy(theirs)).log10()).clamp(-3, 3).mean() <= 0.1
