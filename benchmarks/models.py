@@ -1,0 +1,22 @@
+"""The frames and classifiers that the benchmarks share."""
+
+import functools
+from pathlib import Path
+
+import fadeproof as fp
+
+CACHE = Path(__file__).with_name("trained")
+
+
+@functools.cache
+def radioml(data):
+    """The frames with SNR labels of 0 and up."""
+    return fp.load(data).select(snr_db=(0, 18))
+
+
+def trained(data, arch):
+    """A network trained with the defaults, which takes minutes the first time. Audits then judge held-out frames."""
+    path = CACHE / f"{Path(data).stem}.{arch}.safetensors"
+    if not path.exists():
+        fp.train(radioml(data), arch).save(path)
+    return fp.load_receiver(path)
