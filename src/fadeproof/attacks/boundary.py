@@ -15,6 +15,7 @@ _MOMENTUM = 0.25
 _MAX_GROWTH = 1.6  # of the length in one step
 _LENGTH_DAMPING = 0.82
 _MIN_COSINE = 0.5  # a flatter ray is taken to meet the boundary at this angle
+_CLOSE = 0.15  # within this share of its length, a waveform's gradient tells what it can still gain
 _NEAR = 1.03  # a waveform this close to the boundary counts as found
 
 
@@ -27,7 +28,7 @@ class Search:
     best_length: Tensor
     best_rise: Tensor  # ∂margin / ∂length at `best`
     heading: Tensor  # the running mean of unit gradients
-    alignment: Tensor  # the cosine between the last waveform and its gradient, if it was at the boundary
+    hope: Tensor  # the least length that each row's neighbourhood seems to allow; zero away from the boundary
 
     @classmethod
     def starting(cls, sent: Tensor, longest: Tensor) -> Self:
@@ -56,12 +57,12 @@ class Search:
         crossing = (length - divide(margin, rise)).clamp(min=length / _NEAR)
         found = (margin > 0) | ((crossing < _NEAR * length) & (rise > 0))
         self.remember(found, scaled(direction, crossing), crossing, rise)
-        self.alignment = torch.where(found & (crossing > length / _NEAR), divide(along, steepness), 0)
-
         self.heading = torch.lerp(unit(slope), self.heading, _MOMENTUM)
         direction = unit(torch.lerp(direction, self.heading, swing))
         # The boundary along the old ray ignores the swing, and along the new one trusts it too much.
         on_old_ray = length - divide(value, rise)
+        is_close = (on_old_ray - length).abs() < _CLOSE * length
+        self.hope = torch.where(is_close, on_old_ray * divide(along.clamp(min=0), steepness) ** 2, 0)
         on_new_ray = divide(along * length - value, torch.maximum(inner(slope, direction), floor))
         wanted = torch.lerp(length, torch.lerp(on_old_ray, on_new_ray, 0.36), _LENGTH_DAMPING)
         wanted = 1.005 * wanted.clamp(length / _MAX_GROWTH, length * _MAX_GROWTH)

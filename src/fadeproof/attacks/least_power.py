@@ -15,12 +15,12 @@ MAX_ARRIVED_PSR_DB = 60  # where a search gives up
 _SOFTNESS = 0.1
 _MAX_RIVALS = 32  # classes whose boundaries are linearised at the start
 _RUNNERS = 4  # rival classes raced for each frame
-_STAGE_TURNS = 4
-_HEATS = 2  # the stages in which each runner keeps to its own rival
+_STAGE_TURNS = 2
+_HEATS = 4  # the stages in which each runner keeps to its own rival
 # After each stage, a runner drops out if its waveform is this many times as long as that of its frame's leader.
-_BEHIND = (1.8, 1.5, 1.35, 1.22, 1.12, 1.05, 1.0)
-_SAME_PATH = 0.9  # the cosine between two runners' waveforms at which the longer drops out
-_CONVERGED = 0.993  # the cosine between a waveform and its gradient
+_BEHIND = (3.0, 1.8, 1.65, 1.5, 1.42, 1.35, 1.28, 1.22, 1.17, 1.12, 1.08, 1.05, 1.02, 1.0)
+_SAME_PATH = 0.85  # the cosine between two runners' waveforms at which the longer drops out
+_WORTH_GOING_ON = 0.988  # a runner stops when it cannot hope to beat its frame's best by this factor
 _OVERSHOOTS = (0.001, 0.004, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _SAFE_MARGIN = 1e-6  # relative: above the rounding that another batch size changes
 
@@ -67,7 +67,7 @@ def _race(view: View, objective: Objective, reference: Tensor) -> Search:
     runner = torch.arange(runners * len(view), device=sent.device)  # rival-major: frame = runner % frames
     sent = scaled(directions, torch.minimum(0.73 * distances, 0.1 * reference))[:runners].flatten(0, 1)
     search = Search.starting(sent, longest.repeat(runners))
-    stage_turns = view.turns(_STAGE_TURNS)
+    stage_turns = max(1, round(_STAGE_TURNS * view.effort))
     heat_turns, final_turns = _HEATS * stage_turns, (len(_BEHIND) - _HEATS) * stage_turns
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
@@ -91,7 +91,7 @@ def _race(view: View, objective: Objective, reference: Tensor) -> Search:
 
         lengths = by_frame(torch.minimum(norm(sent), search.best_length), torch.inf)
         stays = _contenders(by_frame(unit(sent), 0), lengths, result.best_length, behind).flatten()[runner]
-        stays = (stays & (search.alignment < _CONVERGED)).nonzero()[:, 0]
+        stays = (stays & (search.hope < _WORTH_GOING_ON * result.best_length[frame])).nonzero()[:, 0]
         if not len(stays):
             break
         runner, sent, search = runner[stays], sent[stays], search[stays]

@@ -1,5 +1,8 @@
 """Choosing a device, and what it is good at."""
 
+import ctypes
+import functools
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +13,7 @@ from fadeproof.core.errors import blaming, require
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device; by default CUDA where there is one, else the CPU."""
+    _keep_freed_memory()
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     with blaming(f"device {name}", "it cannot be used here", "Pass --device cpu."):
@@ -17,6 +21,15 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         require(device.type in ("cpu", "cuda"), "only cpu and cuda are supported.")
         torch.zeros(1, device=device)
     return device
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Have glibc keep up to 256 MB of freed memory. By default each batch's activations fault in afresh."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -82,6 +82,6 @@ class Architecture:
 
 
 ARCHITECTURES = {
-    "cnn1d": Architecture(cnn1d, Schedule(epochs=12)),
-    "cnn2d": Architecture(cnn2d, Schedule(epochs=12, learning_rate=2e-3)),
+    "cnn1d": Architecture(cnn1d, Schedule(epochs=16)),
+    "cnn2d": Architecture(cnn2d, Schedule(epochs=24, learning_rate=2e-3, weight_decay=0.05)),
 }

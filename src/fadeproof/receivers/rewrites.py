@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -50,7 +51,9 @@ class Accelerated(TorchFunctionMode):
             F.linear: self._linear,
             F.batch_norm: self._batch_norm,
             F.max_pool1d: _max_pool1d,
+            F.max_pool2d: _max_pool2d,
             Tensor.view: _view,
+            **{f: partial(_reshaping, f) for f in (Tensor.flatten, torch.flatten, Tensor.reshape, torch.reshape)},
         }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -116,11 +119,44 @@ def _row(across: int, along: Any) -> Any:
     return along if isinstance(along, str) else (across, along if isinstance(along, int) else along[0])
 
 
+class _LargerOfPairs(torch.autograd.Function):
+    """Max pooling by two along the last axis, several times faster than the general kernel with its int64 indices."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.save_for_backward(x)
+        return torch.maximum(x[..., ::2], x[..., 1::2])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        (x,) = context.saved_tensors
+        spread = torch.empty_like(x)
+        first, second = spread[..., ::2], spread[..., 1::2]
+        torch.ops.aten.threshold_backward.grad_input(gradient, x[..., 1::2] - x[..., ::2], 0, grad_input=second)
+        torch.sub(gradient, second, out=first)
+        return spread
+
+
+def _max_pool2d(x: Tensor, size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, **named: Any) -> Tensor:
+    in_pairs = size == (stride or size) == (1, 2) and padding in (0, (0, 0)) and dilation in (1, (1, 1))
+    if in_pairs and x.shape[-1] % 2 == 0 and not x.is_cuda:
+        return _LargerOfPairs.apply(x)
+    return F.max_pool2d(x, size, stride, padding, dilation, **named)
+
+
 def _max_pool1d(x: Tensor, size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, **named: Any) -> Tensor:
     options = _row(1, size), _row(1, stride or size), _row(0, padding), _row(1, dilation)
-    return F.max_pool2d(x.unsqueeze(2), *options, **named).squeeze(2)
+    return _max_pool2d(x.unsqueeze(2), *options, **named).squeeze(2)
 
 
 def _view(x: Tensor, *shape: Any) -> Tensor:
     """`view` refuses channels-last tensors, which the module's author never expected."""
-    return x.view(*shape) if isinstance(shape[0], torch.dtype) else x.reshape(*shape)
+    return x.view(*shape) if isinstance(shape[0], torch.dtype) else _reshaping(Tensor.reshape, x, *shape)
+
+
+def _reshaping(function: Callable[..., Tensor], x: Tensor, *options: Any, **named: Any) -> Tensor:
+    """Send the gradient back in the layout of x: kernels that mix two layouts are thirty times slower."""
+    if x.requires_grad and not x.is_contiguous():
+        shape, strides = x.shape, torch.empty_like(x, device="meta").stride()
+        x.register_hook(lambda gradient: gradient.new_empty_strided(shape, strides).copy_(gradient))
+    return function(x, *options, **named)
