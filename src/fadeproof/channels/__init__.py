@@ -5,10 +5,14 @@ from fadeproof.channels.channel import Channel
 from fadeproof.channels.drawn import Drawn, Gains, Response
 from fadeproof.channels.fading import Flat, Identity, Multipath, Rayleigh, Rician
 from fadeproof.channels.losses import PathLoss, Shadowing
+from fadeproof.channels.measured import Measured
+from fadeproof.channels.paths import Paths
+from fadeproof.channels.tdl import TDL
 from fadeproof.channels.timing import CarrierError, CarrierPhase, TimingOffset
 
 __all__ = [
     "CHANNELS",
+    "TDL",
     "CarrierError",
     "CarrierPhase",
     "Channel",
@@ -16,8 +20,10 @@ __all__ = [
     "Flat",
     "Gains",
     "Identity",
+    "Measured",
     "Multipath",
     "PathLoss",
+    "Paths",
     "Rayleigh",
     "Response",
     "Rician",

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from fadeproof.channels.channel import Channel
-from fadeproof.channels.drawn import Drawn, Gains, Response
+from fadeproof.channels.drawn import Drawn, Gains
+from fadeproof.channels.paths import DrawnPaths, PathChannel
 from fadeproof.core.errors import require
 from fadeproof.core.seeds import Streams
 
@@ -52,7 +53,7 @@ class Rician(Channel):
 
 
 @dataclass(frozen=True)
-class Multipath(Channel):
+class Multipath(PathChannel):
     """Sparse multipath: `active` of `taps` sample-spaced taps are CN(0, 1 / active), and the rest are zero."""
 
     taps: int = 32
@@ -62,13 +63,10 @@ class Multipath(Channel):
         whole = isinstance(self.taps, int) and isinstance(self.active, int)
         require(whole and 1 <= self.active <= self.taps <= 2**16, "give whole numbers, 1 <= active <= taps <= 65536.")
 
-    def draw_taps(self, streams: Streams) -> Tensor:
-        """The impulse responses: complex64 (frames, taps)."""
+    def draw_paths(self, streams: Streams) -> DrawnPaths:
         delays = streams.fork("delays").uniform(self.taps).topk(self.active).indices
         gains = streams.fork("gains").complex_normal(self.active) / math.sqrt(self.active)
-        return gains.new_zeros(len(streams), self.taps).scatter(1, delays, gains)
+        return DrawnPaths(gains, delays, torch.full((1, self.active), 1 / self.active, device=streams.device))
 
-    def draw(self, streams: Streams, samples: int) -> Drawn:
-        taps = torch.nn.functional.pad(self.draw_taps(streams), (0, -self.taps % samples))
-        wrapped = taps.unflatten(1, (-1, samples)).sum(1)  # delay is circular
-        return Response(torch.fft.fft(wrapped), samples)
+    def profile(self) -> tuple[Tensor, Tensor]:
+        return torch.arange(self.taps), torch.full((self.taps,), 1 / self.taps)
