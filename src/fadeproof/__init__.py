@@ -9,7 +9,10 @@ from fadeproof.core.version import __version__ as __version__
 if TYPE_CHECKING:
     from fadeproof import attacks as attacks
     from fadeproof import channels as channels
+    from fadeproof import ofdm as ofdm
     from fadeproof.api.audit import audit as audit
+    from fadeproof.api.estimate import estimate as estimate
+    from fadeproof.api.estimate import train_estimator as train_estimator
     from fadeproof.api.inspecting import inspect as inspect
     from fadeproof.api.training import train as train
     from fadeproof.core.frames import Frames as Frames
@@ -21,18 +24,20 @@ if TYPE_CHECKING:
     from fadeproof.signals.generator import generate as generate
 
 # Loaded on first use, so that `fadeproof --help` does not wait for torch.
-_PACKAGES = ("attacks", "channels")
+_PACKAGES = ("attacks", "channels", "ofdm")
 _HOMES = {
     "Frames": "core.frames",
     "Receiver": "receivers.receiver",
     "Threat": "evaluation.threats",
     "audit": "api.audit",
     "inspect": "api.inspecting",
+    "estimate": "api.estimate",
     "generate": "signals.generator",
     "load": "formats.data",
     "load_receiver": "receivers.loading",
     "train": "api.training",
     "save": "formats.numpy_files",
+    "train_estimator": "api.estimate",
 }
 __all__ = ["InputError", *_PACKAGES, *_HOMES]
 

@@ -25,7 +25,7 @@ def _of_weights(path: Path) -> dict[str, Any]:
     is_safetensors = path.suffix.lower() == model_file.SUFFIX
     weights, description = model_file.read_model(path) if is_safetensors else (checkpoints.read_weights(path), None)
     facts = {"kind": "weights", "tensors": len(weights), "values": sum(tensor.numel() for tensor in weights.values())}
-    if description is None:
+    if description is None or description.get("kind") == "channel-estimator":
         return facts
     training = description["training"]
     return (

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fadeproof.cli import audit, generate, inspecting, train
+from fadeproof.cli import audit, estimate, generate, inspecting, train
 from fadeproof.core.version import __version__
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app.command()(audit.audit)
 app.command()(train.train)
 app.command()(generate.generate)
 app.command()(inspecting.inspect)
+app.command()(estimate.estimate)
+app.command()(estimate.train_estimator)
 
 
 def _show_version(asked: bool) -> None:
