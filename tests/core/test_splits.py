@@ -35,8 +35,8 @@ def test_no_sample_is_in_two_parts_of_the_split(hop):
     assert not train & validation
     assert not (train | validation) & test
     assert len(parts[2]) == 40
-    trained, unseen = record.partition(frames)
-    assert (trained.index.tolist(), unseen.index.tolist()) == (parts[0].index.tolist(), parts[2].index.tolist())
+    seen, unseen = record.partition(frames)
+    assert (values(seen), unseen.index.tolist()) == (train | validation, parts[2].index.tolist())
 
 
 def test_the_record_recognises_a_run_among_other_data():

@@ -43,7 +43,7 @@ def train(
     seed: int = 0,
     device: str | torch.device | None = None,
 ) -> Trained:
-    """Train on the first 70% of each run, keep the best epoch on the next 10%, and test on the last 20%."""
+    """Train on 70% of each run, keep the best epoch on another 10%, and test on the last 20%."""
     arch = look_up("architecture", arch, {name: name for name in ARCHITECTURES})
     place = choose_device(device)
     present = [] if frames.labels is None else frames.labels.unique().tolist()

@@ -17,7 +17,7 @@ def train(
     snr: options.SnrSelection = None,
     scale: Annotated[str, typer.Option(help=options.SCALE_HELP)] = "unit-power",
     epochs: Annotated[
-        int | None, typer.Option(help="By default 16 for cnn1d and 24 for cnn2d, or more for a small set.")
+        int | None, typer.Option(help="By default 16 for cnn1d and 20 for cnn2d, or more for a small set.")
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = None,

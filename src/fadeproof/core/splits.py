@@ -10,29 +10,30 @@ from fadeproof.core.errors import require
 from fadeproof.core.frames import Frames
 from fadeproof.core.runs import overlap_reach, runs
 
-TRAIN_END, VALIDATION_END = 0.7, 0.8  # shares of each run; the last fifth is the test part
+TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
+_VALIDATION_BLOCKS = 4
 
 
 @dataclass(frozen=True)
 class Split:
     """Which frames a model has seen, as positions in each run of the source.
 
-    `seen` maps a run's fingerprint to (first, end of training, end of validation). The fingerprint is a hash of
-    the run's first frame, so a run is recognised whichever files or SNRs are loaded beside it.
+    `seen` maps a run's fingerprint to the start and stop of what training and validation used. The fingerprint is a
+    hash of the run's first frame, so a run is recognised whichever files or SNRs are loaded beside it.
     """
 
-    seen: dict[str, tuple[int, int, int]]
+    seen: dict[str, tuple[int, int]]
     gap_frames: int
 
     def partition(self, frames: Frames) -> tuple[Frames, Frames]:
-        """Of these frames, those that the model trained on, and those that share no sample with any it saw."""
-        trained, touched = torch.zeros(2, len(frames.source), dtype=torch.bool)
+        """Of these frames, those that the model saw, and those that share no sample with any that it saw."""
+        seen, touched = torch.zeros(2, len(frames.source), dtype=torch.bool)
         for fingerprint, run in _fingerprinted_runs(frames):
             if fingerprint in self.seen:
-                first, train_end, validation_end = self.seen[fingerprint]
-                trained[run[first:train_end]] = True
-                touched[run[max(0, first - self.gap_frames) : validation_end + self.gap_frames]] = True
-        return frames[trained[frames.index]], frames[~touched[frames.index]]
+                start, stop = self.seen[fingerprint]
+                seen[run[start:stop]] = True
+                touched[run[max(0, start - self.gap_frames) : stop + self.gap_frames]] = True
+        return frames[seen[frames.index]], frames[~touched[frames.index]]
 
 
 def _fingerprinted_runs(frames: Frames) -> list[tuple[str, Tensor]]:
@@ -44,25 +45,31 @@ def _fingerprinted_runs(frames: Frames) -> list[tuple[str, Tensor]]:
 
 
 def split(frames: Frames) -> tuple[Frames, Frames, Frames, Split]:
-    """Training, validation and test frames: 70, 10 and 20% of each run by position, with gaps where frames overlap."""
+    """Training, validation and test frames, by position in each run and with gaps where frames overlap.
+
+    The test part is the last fifth. Validation is a tenth, in blocks spread over the rest, so that training meets
+    the whole of a run that drifts.
+    """
     gap = overlap_reach(frames)
     chosen = torch.zeros(len(frames.source), dtype=torch.bool).index_fill_(0, frames.index, True)
     parts: list[list[Tensor]] = [[], [], []]
-    seen: dict[str, tuple[int, int, int]] = {}
+    seen: dict[str, tuple[int, int]] = {}
     for fingerprint, run in _fingerprinted_runs(frames):
         positions = chosen[run].nonzero()[:, 0]
-        train_end, validation_end = (round(share * len(positions)) for share in (TRAIN_END, VALIDATION_END))
-        train = positions[: max(1, train_end - gap)]
-        validation = positions[max(train_end, len(train) + gap) : max(0, validation_end - gap)]
-        last = int(torch.cat([train, validation])[-1])
-        test = positions[validation_end:]
-        for part, rows in zip(parts, (train, validation, test[test > last + gap]), strict=True):
+        test_start = round((1 - TEST_SHARE) * len(positions))
+        early, test = positions[: max(1, test_start - gap)], positions[test_start:]
+        count = min(round(VALIDATION_SHARE * len(positions)), len(early) - 1)
+        blocks = max(1, min(_VALIDATION_BLOCKS, count // (1 + 2 * gap)))
+        block = torch.arange(count) * blocks // max(1, count)
+        validation = early[torch.arange(count) + (2 * block + 1) * (len(early) - count) // (2 * blocks)]
+        train = early[~torch.isin(early, validation[:, None] + torch.arange(-gap, gap + 1))]
+        for part, rows in zip(parts, (train, validation, test[test > early[-1] + gap]), strict=True):
             part.append(run[rows])
-        first, *ends = seen.get(fingerprint, (len(run), 0, 0))  # runs that start with the same frame share a record
-        seen[fingerprint] = (min(first, int(train[0])), max(ends[0], int(train[-1]) + 1), max(ends[1], last + 1))
+        start, stop = seen.get(fingerprint, (len(run), 0))  # runs that start with the same frame share a record
+        seen[fingerprint] = (min(start, int(early[0])), max(stop, int(early[-1]) + 1))
     train_frames, validation_frames, test_frames = (frames.at(torch.cat(part).sort().values) for part in parts)
     require(
-        len(validation_frames) and len(test_frames),
+        len(train_frames) and len(validation_frames) and len(test_frames),
         f"{frames.name}: {len(frames)} frames in {len(parts[0])} runs of one class and SNR are too few to split "
         f"into training, validation and test parts. Give at least {10 * (gap + 1)} frames a run.",
     )

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from fadeproof.core.training import Schedule
@@ -27,16 +26,6 @@ class ResidualUnit(nn.Module):
         return (x + self.body(x)).relu()
 
 
-class HalfDropout(nn.Module):
-    """Dropout at rate 0.5, from one random byte a value. `nn.Dropout` spends half of a CPU's training time drawing."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.training:
-            return x
-        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device).random_()
-        return x * (words.view(torch.uint8) & 2).to(x.dtype).as_strided(x.shape, torch.empty_like(x).stride())
-
-
 def cnn1d(classes: int, samples: int = 128) -> nn.Module:
     """Six stacks of (1x1 convolution, two residual units, pool by 2) at 32 channels, dense 128."""
     width = 32
@@ -51,19 +40,21 @@ def cnn1d(classes: int, samples: int = 128) -> nn.Module:
 
 
 def cnn2d(classes: int, samples: int = 128) -> nn.Module:
-    """VT-CNN2 (O'Shea, Corgan and Clancy, 2016): 256 filters of 1x3, 80 of 2x3, dense 256."""
+    """VT-CNN2 (O'Shea, Corgan and Clancy, 2016): 256 filters of 1x3, 80 of 2x3, dense 256.
+
+    Only the dense layer has dropout. Training already varies the carrier phase, and with dropout after the
+    convolutions too it is slow to learn QPSK from 8PSK.
+    """
     network = nn.Sequential(
         nn.Unflatten(1, (1, 2)),
         nn.Conv2d(1, 256, (1, 3), padding=(0, 2)),
         nn.ReLU(),
-        HalfDropout(),
         nn.Conv2d(256, 80, (2, 3), padding=(0, 2)),
         nn.ReLU(),
-        HalfDropout(),
         nn.Flatten(),
         nn.Linear(80 * (samples + 4), 256),
         nn.ReLU(),
-        HalfDropout(),
+        nn.Dropout(0.5),
         nn.Linear(256, classes),
     )
     for layer in network:  # the initial weights of the published network
@@ -71,6 +62,14 @@ def cnn2d(classes: int, samples: int = 128) -> nn.Module:
             (nn.init.xavier_uniform_ if isinstance(layer, nn.Conv2d) else nn.init.kaiming_normal_)(layer.weight)
             nn.init.zeros_(layer.get_parameter("bias"))
     return network
+
+
+def imitator(classes: int) -> nn.Module:
+    """A small network for any frame length that learns from few examples, for use as a surrogate."""
+    layers: list[nn.Module] = []
+    for inputs, outputs, size, stride in ((2, 32, 9, 2), (32, 32, 5, 2), (32, 48, 3, 2), (48, 64, 3, 1)):
+        layers += [nn.Conv1d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm1d(outputs), nn.SiLU()]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, classes))
 
 
 @dataclass(frozen=True)
@@ -83,5 +82,5 @@ class Architecture:
 
 ARCHITECTURES = {
     "cnn1d": Architecture(cnn1d, Schedule(epochs=16)),
-    "cnn2d": Architecture(cnn2d, Schedule(epochs=24, learning_rate=2e-3, weight_decay=0.05)),
+    "cnn2d": Architecture(cnn2d, Schedule(epochs=20, learning_rate=2e-3, weight_decay=0.05)),
 }

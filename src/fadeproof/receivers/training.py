@@ -32,20 +32,18 @@ def train_classifier(
         isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) for layer in module.modules()
     )
 
+    def inputs(rows: Tensor) -> Tensor:
+        return receiver.inputs(frames[rows] * rotation(torch.rand(len(rows), 1, device=frames.device)))
+
     def loss(rows: Tensor) -> Tensor:
-        inputs = receiver.inputs(frames[rows] * rotation(torch.rand(len(rows), 1, device=frames.device)))
+        batch = inputs(rows)
         with accelerated.running(frames.device) if pays else nullcontext():
-            return F.cross_entropy(module(inputs), labels[rows])
+            return F.cross_entropy(module(batch), labels[rows])
 
     def accuracy() -> float:
         # Running statistics lag behind the weights, which on a small set costs most of the accuracy.
-        update_bn(
-            map(
-                receiver.inputs,
-                frames[torch.randperm(len(frames))[:2048]].tensor_split(1 + min(len(frames), 2048) // 256),
-            ),
-            module,
-        )
+        rows = torch.randperm(len(frames))[:2048]
+        update_bn(map(inputs, rows.tensor_split(1 + len(rows) // 256)), module)
         return float((receiver.decide(validation[0]) == validation[1]).float().mean())
 
     return fit(module, loss, len(frames), accuracy, schedule, seed, activity)
