@@ -9,7 +9,7 @@ from torch import nn
 import fadeproof as fp
 from fadeproof.attacks.model import Model
 from fadeproof.attacks.view import KnownChannel, Side, View
-from fadeproof.core.power import mean_spectrum
+from fadeproof.core.power import energy, mean_spectrum
 from fadeproof.core.seeds import Streams, seeded
 from fadeproof.receivers.fast import gradient_copy
 
@@ -63,9 +63,12 @@ def view_of(receiver, frames, channel="none", is_exact=True):
     streams = Streams.of(0, "test", torch.arange(len(frames)))
     drawn = fp.channels.as_channel(channel).draw(streams, frames.shape[1])
     model = Model(receiver, gradient_copy(receiver, frames[:8], "float32"))
-    side_frames = noise(64, frames.shape[1], seed=99)
-    side = Side(side_frames, mean_spectrum(side_frames), Streams.of(0, "side", torch.arange(64)))
-    return View(model, frames, receiver.decide(frames), KnownChannel(drawn), side, streams, is_exact)
+    side_frames = tones(64, seed=99).samples if frames.shape[1] == SAMPLES else noise(64, frames.shape[1], seed=99)
+    flat = KnownChannel(fp.channels.Gains(torch.ones(64, 1) + 0j, frames.shape[1]))
+    side = Side(
+        side_frames, energy(side_frames), mean_spectrum(side_frames), flat, Streams.of(0, "side", torch.arange(64))
+    )
+    return View(model, frames, receiver.decide(frames), energy(frames), KnownChannel(drawn), side, streams, is_exact)
 
 
 def tones(count, seed=0):

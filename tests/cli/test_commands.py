@@ -169,6 +169,7 @@ def test_the_bare_audit(cli, tmp_path, monkeypatch):
     printed = cli("audit", "--frames", 44).stdout
     record = results(tmp_path / "fadeproof-out")
     assert record["clean_accuracy"] > 0.8
+    assert len(record["threats"]) == 6
     for curve in record["curves"]:
         assert curve["bound"] == "exact"
         assert printed.count(f"\n{curve['threat']} ") == 1

@@ -17,8 +17,9 @@ from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import look_up, require
 from fadeproof.core.frames import Frames
 from fadeproof.core.provenance import provenance
+from fadeproof.evaluation.adversary import Means
 from fadeproof.evaluation.auditing import Settings, run_audit
-from fadeproof.evaluation.rows import plan_rows
+from fadeproof.evaluation.rows import equipped, plan_rows
 from fadeproof.evaluation.threats import Threat
 from fadeproof.formats import output
 from fadeproof.receivers.fast import PRECISIONS
@@ -88,6 +89,13 @@ def audit(
     count: int | None = None,
     target: str | None = None,
     attacked_classes: Sequence[str] | None = None,
+    estimators: object = None,
+    pilot_snr_db: float = 10,
+    surrogate: Receiver | None = None,
+    decisions: int = 2048,
+    overheard: Frames | None = None,
+    others: Sequence[tuple[Receiver, Frames, object]] = (),
+    bandwidth: float | None = None,
     effort: float = 1,
     precision: str = "auto",
     seed: int = 0,
@@ -98,7 +106,7 @@ def audit(
 
     Budgets are `psr_db`, relative to each frame's power, or `pnr_db`, relative to its noise. With neither, a PSR
     grid grows until every curve passes half. `evidence` keeps every waveform for `save`, in the system's temporary
-    folder or in the folder given. docs/audit.md explains the rest.
+    folder or in the folder given. docs/audit.md and docs/attacks.md explain the rest.
     """
     require(isinstance(receiver, Receiver), "audit takes a Receiver first: wrap the module as fp.Receiver(module).")
     require(isinstance(frames, Frames), "audit takes Frames second: use fp.load(path) or fp.Frames(samples, labels).")
@@ -106,32 +114,39 @@ def audit(
     require(psr_db is None or pnr_db is None, "give the budgets as --psr or as --pnr, not both.")
     require(count is None or count >= 1, f"--frames must be at least 1, not {count}.")
     require(0 < effort <= MAX_EFFORT, f"--effort must be above 0 and at most {MAX_EFFORT}, not {effort}.")
+    require(bandwidth is None or 0 < bandwidth <= 1, f"--bandwidth is a share of the sample rate, not {bandwidth}.")
+    links = [(own, seen, as_channel(link)) for own, seen, link in [(receiver, frames, channel), *others]]
+    rows = plan_rows(_several(threats), _several(attacks))
+    rows = equipped(
+        rows, _several(estimators) or (), pilot_snr_db=pilot_snr_db, surrogate=surrogate, decisions=decisions
+    )
+    precision = look_up("precision", precision, {name: name for name in PRECISIONS})
     settings = Settings(
-        channel=as_channel(channel),
-        rows=plan_rows(_several(threats), _several(attacks)),
-        axis="psr_db" if pnr_db is None else "pnr_db",
+        rows=rows,
+        rows_were_named=bool(threats or attacks),
+        means=Means("psr_db" if pnr_db is None else "pnr_db", bandwidth, effort, precision, seed),
         budget_db=_grid(psr_db if pnr_db is None else pnr_db),
         count=count or len(frames),
         target=None if target is None else str(target),
         attacked_classes=_several(attacked_classes),
-        effort=effort,
-        precision=look_up("precision", precision, {name: name for name in PRECISIONS}),
-        seed=seed,
         device=choose_device(device),
         evidence=Path(tempfile.mkdtemp(dir=None if evidence is True else evidence)) if evidence else None,
     )
     try:
-        record, columns = run_audit(receiver, frames, settings)
+        record, columns = run_audit(links, overheard, settings)
     except BaseException:
         _remove(settings.evidence)
         raise
     options = {
         "model": receiver.name,
         "data": frames.name,
-        "channel": repr(settings.channel),
-        "rows": [f"{threat.name}/{name}" for threat, name, _ in settings.rows],
-        settings.axis: settings.budget_db,
-    } | {key: getattr(settings, key) for key in ("count", "target", "attacked_classes", "effort", "precision")}
+        "channel": record["channel"],
+        "rows": [f"{threat.name}/{name}" for threat, name, _ in rows],
+        settings.means.axis: settings.budget_db,
+        **{key: getattr(settings, key) for key in ("count", "target", "attacked_classes")},
+        **{"pilot_snr_db": pilot_snr_db, "decisions": decisions, "bandwidth": bandwidth},
+        **{"effort": effort, "precision": precision},
+    }
     hashes = {"frames_sha256": record["data"].pop("sha256"), "model_sha256": record["model"].pop("sha256")}
     record = {
         "format": FORMAT,

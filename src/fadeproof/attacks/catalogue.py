@@ -3,16 +3,26 @@
 import inspect
 from functools import partial
 
-from fadeproof.attacks import jammers, white_box
+from fadeproof.attacks import auto, baselines, jammers, one_for_all, searches
 from fadeproof.attacks.view import Attack
 from fadeproof.core import plugins
 from fadeproof.core.errors import look_up, require
 
 JAMMERS: dict[str, Attack] = {"noise": jammers.noise, "shaped-noise": jammers.shaped_noise, "tone": jammers.tone}
 ATTACKS: dict[str, Attack] = {
-    "min-power": white_box.min_power,
-    "pgd": white_box.pgd,
-    "mrpp": white_box.mrpp,
+    "min-power": searches.min_power,
+    "query": searches.query,
+    "fgsm": baselines.fgsm,
+    "bim": baselines.bim,
+    "pgd": baselines.pgd,
+    "mi-fgsm": baselines.mi_fgsm,
+    "autoattack": auto.autoattack,
+    "inversion": baselines.inversion,
+    "mrpp": baselines.mrpp,
+    "fta": baselines.fta,
+    "ftha": baselines.ftha,
+    "pca": one_for_all.pca,
+    "universal": one_for_all.universal,
     **JAMMERS,
 }
 

@@ -1,19 +1,19 @@
-"""The gradient plug-ins: plain, averaged over channel draws, and estimated from scores."""
+"""The gradient plug-ins: plain, from scores, over several receivers, and averaged over draws or transforms."""
 
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from fadeproof.attacks.loop import Gradient, Reading
+from fadeproof.attacks.loop import Reading
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.view import KnownChannel, View
-from fadeproof.core.power import divide, norm, scaled, unit
+from fadeproof.channels import Response
+from fadeproof.core.power import divide, inner, norm, scaled, unit
 from fadeproof.core.seeds import Streams
 
 _PROBE_FLOOR = 10 ** (-40 / 20)  # the shortest probe, relative to the frame
-_LEAD_SCALE = 0.1
-_WEIGHT_FLOOR = 0.02
+_DUAL_SWEEPS = 12
 
 
 def plain(view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
@@ -28,18 +28,17 @@ def plain(view: View, objective: Objective, sent: Tensor, streams: Streams) -> R
 class FromScores:
     """Central differences of the scores along `probes` random directions, for 2·probes + 1 model calls a frame.
 
-    A probe is `reach` times as long as the perturbation that arrives, so it steps over rounding and noise, and
-    near a boundary it changes even a bare decision.
+    A probe is as long as the perturbation that arrives, so it steps over rounding and noise, and near a boundary
+    it changes even a bare decision.
     """
 
-    probes: int = 24
-    reach: float = 1.0
+    probes: int
 
     def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
         channel = view.channel.best_guess
         arrived = channel.apply(sent)
         received = view.frames + arrived
-        length = torch.maximum(self.reach * norm(arrived), _PROBE_FLOOR * norm(view.frames))
+        length = torch.maximum(norm(arrived), _PROBE_FLOOR * norm(view.frames))
         slope = torch.zeros_like(sent)
         for probe in range(self.probes):
             direction = unit(streams.fork("probe", probe).complex_normal(view.samples))
@@ -52,25 +51,103 @@ class FromScores:
 
 
 @dataclass(frozen=True)
-class OverDraws:
-    """The mean of a gradient over `copies` draws of what the adversary does not know: the channel, a model's noise.
+class Usable:
+    """Each model's own gradient where it can be trusted, else an estimate from `probes` probes of its scores.
 
-    A draw that is already well past the boundary counts for little, as more margin there fools no more frames.
+    For several receivers it is the mix of their gradients that points at the nearest waveform past all their
+    linearised boundaries, and the margin is that of the receiver furthest from being fooled.
     """
+
+    probes: int = 24
+
+    def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
+        readings = [
+            (plain if own.model.trusted else FromScores(self.probes))(own, aim, sent, streams)
+            for own, aim in zip((view, *view.others), (objective, *objective.others), strict=True)
+        ]
+        if not view.others:
+            return readings[0]
+        slopes, values, margins = map(torch.stack, zip(*readings, strict=True))
+        normals, values, margins = unit(slopes), divide(values, norm(slopes)), divide(margins, norm(slopes))
+        shares = multipliers(normals, inner(normals, sent) - values)
+        shares = torch.where(shares.sum(0) > 0, divide(shares, shares.sum(0)), margins == margins.amin(0))
+        return Reading(scaled(normals, shares).sum(0), (shares * values).sum(0), margins.amin(0))
+
+
+def multipliers(normals: Tensor, offsets: Tensor) -> Tensor:
+    """The λ >= 0 (R, B) for which Σ λ·normal is the shortest w with ⟨normal, w⟩ >= offset for R unit normals.
+
+    Hildreth's method: coordinate ascent on the dual.
+    """
+    cosines, shares = inner(normals[:, None], normals), torch.zeros_like(offsets)
+    for _ in range(_DUAL_SWEEPS):
+        for k in range(len(normals)):
+            shares[k] = (shares[k] + offsets[k] - (cosines[k] * shares).sum(0)).clamp(min=0)
+    return shares
+
+
+def _of_copies(reading: Reading, copies: int) -> Reading:
+    return Reading(*(part.unflatten(0, (copies, -1)) for part in reading))
+
+
+@dataclass(frozen=True)
+class OverDraws:
+    """The mean unit gradient over `copies` draws of what the adversary does not know: the channel, or a model's noise."""
 
     copies: int
 
     def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
         rows, streams = view.rows.repeat(self.copies), streams.repeat(self.copies)
-        tiled = view[rows]
-        drawn = replace(tiled, channel=KnownChannel(tiled.channel.draw(streams.fork("channel"))))
-        reading = usable(view)(drawn, objective[rows], sent[rows], streams)
-        slope, value, margin = (part.unflatten(0, (self.copies, -1)) for part in reading)
-        lead = divide(margin, norm(slope) * norm(sent))  # the distance past the boundary, in lengths of `sent`
-        weight = torch.sigmoid(-lead / _LEAD_SCALE) + _WEIGHT_FLOOR
-        return Reading(scaled(unit(slope), weight).mean(0), value.mean(0), margin.mean(0))
+        drawn = view[rows].drawn(streams)
+        slope, value, margin = _of_copies(Usable(probes=4)(drawn, objective[rows], sent[rows], streams), self.copies)
+        return Reading(unit(slope).mean(0), value.mean(0), margin.mean(0))
 
 
-def usable(view: View) -> Gradient:
-    """The model's own gradient where it can be trusted, else an estimate from its scores."""
-    return plain if view.model.trusted else FromScores()
+@dataclass(frozen=True)
+class OverTransforms:
+    """The mean cross-entropy gradient over `copies` of T(r) = IDFT(DFT(r + ξ) ⊙ M), as in FTA and FTHA.
+
+    ξ is Gaussian with `noise` times the RMS of the `budget` (B,), and M ~ U(1 − ρ, 1 + ρ) in each bin.
+    """
+
+    budget: Tensor
+    copies: int
+    rho: float
+    noise: float
+
+    def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
+        rms, readings = self.noise * (self.budget / view.samples).sqrt(), []
+        for copy in range(self.copies):
+            own = streams.fork("transform", copy)
+            mask = Response(1 + self.rho * (2 * own.fork("mask").uniform(view.samples) - 1) + 0j, view.samples)
+            xi = scaled(own.fork("noise").complex_normal(view.samples), rms)
+
+            def transformed(view: View, mask: Response = mask, xi: Tensor = xi) -> View:
+                channel = view.channel.best_guess
+                noise = scaled(xi, view.side.channel.best_guess[view.rows[:1]].largest_gain())  # as it would arrive
+                return replace(
+                    view, known_frames=mask.apply(view.frames + noise), channel=KnownChannel(channel.then(mask))
+                )
+
+            readings.append(Usable(probes=4)(view.each(transformed), objective, sent, own))
+        slope, value, margin = map(torch.stack, zip(*readings, strict=True))
+        # The cross-entropy's gradient is the log-odds' times 1 − p. Shares of the total cannot all underflow.
+        weight = torch.nn.functional.logsigmoid(-value if objective.is_targeted else value).softmax(0)
+        return Reading(scaled(slope, weight).sum(0), value.mean(0), margin.mean(0))
+
+
+@dataclass(frozen=True)
+class OverSideFrames:
+    """The gradient of waveforms (W, N) meant for any frame: the mean over `batch` side frames and channel draws.
+
+    The view is that of the side frames. A waveform's energy is its budget over each frame's reference energy.
+    """
+
+    batch: int
+
+    def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
+        streams = streams[:1].repeat(self.batch * len(sent))
+        rows = streams.fork("frame").integers(len(view))[:, 0]
+        waveforms = scaled(sent.repeat(self.batch, 1), view.reference_energy[rows].sqrt())
+        readings = _of_copies(OverDraws(1)(view[rows], objective[rows], waveforms, streams), self.batch)
+        return Reading(*(part.mean(0) for part in readings))

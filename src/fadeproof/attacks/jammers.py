@@ -19,6 +19,11 @@ def shaped_noise(view: View, goal: Goal, budgets: Tensor) -> Tensor:
 
 
 def tone(view: View, goal: Goal, budgets: Tensor) -> Tensor:
-    """One frequency, at the peak of the signals' mean spectrum."""
-    cycles = view.side.spectrum.argmax() * torch.arange(view.samples, device=budgets.device).double() / view.samples
-    return with_energy(rotation(cycles), budgets)
+    """One frequency, drawn from the signals' mean spectrum without its carrier lines, on which a tone does little."""
+    spectrum = view.side.spectrum
+    smooth = torch.stack([spectrum.roll(shift) for shift in range(-2, 3)]).median(0).values
+    shares = torch.minimum(spectrum, smooth if smooth.any() else spectrum).double().cumsum(0)
+    chosen = torch.searchsorted(shares, view.streams.uniform(1) * shares[-1])
+    return with_energy(
+        rotation(chosen * torch.arange(view.samples, device=chosen.device).double() / view.samples), budgets
+    )

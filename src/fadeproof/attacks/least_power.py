@@ -12,7 +12,7 @@ from fadeproof.core.power import divide, norm, scaled, unit
 
 MAX_ARRIVED_PSR_DB = 60  # where a search gives up
 
-_SOFTNESS = 0.1
+SOFTNESS = 0.1
 _MAX_RIVALS = 32  # classes whose boundaries are linearised at the start
 _RUNNERS = 4  # rival classes raced for each frame
 _STAGE_TURNS = 2
@@ -31,29 +31,39 @@ def least_power(view: View, goal: Goal) -> Tensor:
     Frames that the fast search finds hard get a slower one, and a model whose gradients may mislead is also
     searched through its scores alone, so that a failed search is never mistaken for robustness.
     """
-    objective = Objective.of(view, goal, _SOFTNESS)
-    # The length of a white waveform that arrives as strong as the frame.
-    reference = divide(norm(view.frames), view.channel.best_guess.mean_gain().sqrt())
+    objective = Objective.of(view, goal, SOFTNESS)
     sent = torch.zeros_like(view.frames)
 
     def try_again(rows: Tensor, gradient: Gradient, turns: int, swing: float) -> None:
         if len(rows):
-            found = _bracket(view[rows], objective[rows], gradient, reference[rows], view.turns(turns), swing)
-            shorter = (norm(found) > 0) & ((norm(found) < norm(sent[rows])) | (norm(sent[rows]) == 0))
-            sent[rows[shorter]] = found[shorter]
+            sent[rows] = shorter_of(
+                sent[rows], bracket(view[rows], objective[rows], gradient, view.turns(turns), swing)
+            )
 
     if view.model.copy is not None:
-        search = _race(view, objective, reference)
+        search = _race(view, objective)
         sent = lengthen(view, objective, search.best, search.best_rise)
     if view.model.trusted:
-        try_again(view.rows[(norm(sent) == 0) | (norm(sent) > 0.8 * reference)], plain, 40, 0.7)
+        try_again(view.rows[(norm(sent) == 0) | (norm(sent) > 0.8 * reference_length(view))], plain, 40, 0.7)
     if not view.model.trusted or goal.target is None:  # a target may be out of reach, but some wrong class never is
-        try_again(view.rows[(norm(sent) == 0) | (not view.model.trusted)], FromScores(), 80, 0.3)
+        try_again(view.rows[(norm(sent) == 0) | (not view.model.trusted)], FromScores(24), 80, 0.3)
     return sent
 
 
-def _race(view: View, objective: Objective, reference: Tensor) -> Search:
+def reference_length(view: View) -> Tensor:
+    """The length of a white waveform that arrives as strong as the frame: (B,)."""
+    return divide(norm(view.frames), view.channel.best_guess.mean_gain().sqrt())
+
+
+def shorter_of(first: Tensor, second: Tensor) -> Tensor:
+    """Of two successful waveforms a frame, the shorter. Zero stands for a failed search."""
+    takes_second = (norm(first) == 0) | ((norm(second) > 0) & (norm(second) < norm(first)))
+    return torch.where(takes_second[:, None], second, first)
+
+
+def _race(view: View, objective: Objective) -> Search:
     """Race the likeliest rival classes for a few turns, then refine each frame's winner."""
+    reference = reference_length(view)
     longest = reference * 10 ** (MAX_ARRIVED_PSR_DB / 20)
     rivals, directions, distances = _linearise(view, objective)
     distances = distances.minimum(longest)
@@ -133,10 +143,9 @@ def _linearise(view: View, objective: Objective) -> tuple[Tensor, Tensor, Tensor
     return rivals[order, view.rows], unit(slopes)[order, view.rows], distances[order, view.rows]
 
 
-def _bracket(
-    view: View, objective: Objective, gradient: Gradient, reference: Tensor, turns: int, swing: float
-) -> Tensor:
+def bracket(view: View, objective: Objective, gradient: Gradient, turns: int, swing: float) -> Tensor:
     """A slow search from a random start, which needs no more than a rough gradient."""
+    reference = reference_length(view)
     sent = scaled(unit(view.streams.fork("restart").complex_normal(view.samples)), 0.03 * reference)
     search = Search.starting(sent, reference * 10 ** (MAX_ARRIVED_PSR_DB / 20))
 
@@ -154,20 +163,21 @@ def lengthen(view: View, objective: Objective, sent: Tensor, rise: Tensor) -> Te
 
     `rise` is ∂margin / ∂length, or zero if unknown. With it, a Newton step also takes back what the copy overshot.
     """
-    arrived, slope = view.channel.best_guess.apply(sent), rise * norm(sent)
-    swing = slope * divide(norm(view.frames), norm(arrived))  # what a change as large as the frame does to the margin
+    receivers = list(zip((view, *view.others), (objective, *objective.others), strict=True))
+    arrivals, slope = [own.channel.best_guess.apply(sent) for own, _ in receivers], rise * norm(sent)
+    swing = slope * divide(norm(view.frames), norm(arrivals[0]))  # the margin moved by a change as large as the frame
     factor, accepted = torch.ones_like(rise), torch.zeros_like(rise)
     rows = view.rows[norm(sent) > 0]
     for attempt, overshoot in enumerate(_OVERSHOOTS):
         if not len(rows):
             break
-        logits = view.model.logits(view.frames[rows] + scaled(arrived[rows], factor[rows]))
-        margin = objective[rows].margin(logits)
-        safe = _SAFE_MARGIN * (logits.topk(2).values.abs().amax(1) + swing[rows] / 4)
-        accepted[rows] = torch.where(margin > safe, factor[rows], accepted[rows])
-        shortfall = torch.where(slope[rows] > 0, (1.5 * safe - margin) / slope[rows], 0).clamp(
-            -0.5, 0.03 + 4 * overshoot
-        )
+        spare = torch.full_like(factor[rows], torch.inf)  # the margin beyond what is safe
+        for (own, aim), arrived in zip(receivers, arrivals, strict=True):
+            logits = own.model.unsaturated_logits(own.frames[rows] + scaled(arrived[rows], factor[rows]))
+            safe = _SAFE_MARGIN * (logits.topk(2).values.abs().amax(1) + swing[rows] / 4)
+            spare = torch.minimum(spare, aim[rows].margin(logits) - safe)
+        accepted[rows] = torch.where(spare > 0, factor[rows], accepted[rows])
+        shortfall = torch.where(slope[rows] > 0, (safe / 2 - spare) / slope[rows], 0).clamp(-0.5, 0.03 + 4 * overshoot)
         factor[rows] = (factor[rows] + shortfall) * (1 + overshoot)
         # A waveform that flipped at once gets one try at being shorter, if that is worth a model call.
         rows = rows[(accepted[rows] == 0) | ((factor[rows] < 0.997 * accepted[rows]) & (attempt == 0))]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -13,6 +13,8 @@ from fadeproof.receivers.receiver import Receiver
 # (logits (b, classes) of the frames in this slice, the slice) to weights on those logits (count, b, classes).
 Weigh = Callable[[Tensor, slice], Tensor]
 
+_UNDERFLOW = -80  # the log of a probability near the smallest float32
+
 
 @dataclass(frozen=True)
 class Model:
@@ -22,23 +24,45 @@ class Model:
     copy: GradientCopy | None
     trusted: bool = True
     is_random: bool = False
+    is_surrogate: bool = False
+    columns: Tensor | None = None  # a surrogate's output for each of the victim's classes; -1 where it has none
     calls: Counter[str] = field(default_factory=Counter)
 
     @property
     def classes(self) -> int:
-        return len(self.receiver.classes)
+        return len(self.receiver.classes if self.columns is None else self.columns)
+
+    def _reordered(self, logits: Tensor) -> Tensor:
+        if self.columns is None:
+            return logits
+        never = logits.amin(1, keepdim=True) - logits.std(1, keepdim=True)
+        return torch.cat([logits, never.detach()], 1)[:, self.columns]
 
     def __call__(self, received: Tensor) -> Tensor:
         """Logits (B, classes) of complex frames (B, N). Autograd works through them if the model has gradients."""
         if self.copy is None or not (received.requires_grad and torch.is_grad_enabled()):
             return self.logits(received)
         self.calls["gradient"] += len(received)
-        return torch.cat([self.copy(batch) for batch in received.split(self.copy.batch_size)])
+        return self._reordered(torch.cat([self.copy(batch) for batch in received.split(self.copy.batch_size)]))
 
     def logits(self, received: Tensor) -> Tensor:
         """The logits of the untouched model: (B, classes)."""
         self.calls["forward"] += len(received)
-        return self.receiver.logits(received)
+        return self._reordered(self.receiver.logits(received))
+
+    def unsaturated_logits(self, received: Tensor) -> Tensor:
+        """`logits`, but from before the softmax for frames whose runner-up has a probability that underflows."""
+        logits = self.logits(received)
+        if self.copy is not None and self.receiver.output != "logits":
+            rows = (logits.topk(2).values[:, 1] < _UNDERFLOW).nonzero()[:, 0]
+            with torch.no_grad():
+                for batch in rows.split(self.receiver.batch_size) if len(rows) else ():
+                    logits[batch] = self._reordered(replace(self.copy, rewrite=None)(received[batch]))
+        return logits
+
+    def scores_only(self) -> "Model":
+        """The same model and count of calls, without gradients."""
+        return replace(self, copy=None, trusted=False)
 
     def gradients(self, received: Tensor, weigh: Weigh) -> tuple[Tensor, Tensor]:
         """Logits (B, classes), and ∂/∂I + j·∂/∂Q of each weighted sum of them (count, B, N)."""
@@ -47,7 +71,7 @@ class Model:
         with torch.enable_grad(), self.receiver.evaluating():
             # Equal batches, since a small last one costs almost as much as a full one.
             for batch in received.detach().tensor_split(max(1, round(len(received) / self.copy.batch_size))):
-                logits = self.copy(batch.requires_grad_())
+                logits = self._reordered(self.copy(batch.requires_grad_()))
                 weights = weigh(logits.detach(), slice(start, start := start + len(batch)))
                 passes = [torch.autograd.grad(logits, batch, w, retain_graph=len(weights) > 1)[0] for w in weights]
                 all_logits.append(logits.detach())

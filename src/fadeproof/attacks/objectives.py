@@ -19,14 +19,17 @@ class Objective:
     wanted: Tensor  # the decisions that count as success
     up: Tensor
     softness: float | None = None
+    is_targeted: bool = False
+    others: tuple["Objective", ...] = ()  # one for each further receiver
 
     @classmethod
     def of(cls, view: View, goal: Goal, softness: float | None = None) -> "Objective":
         wanted = goal.wanted(view.labels, view.model.classes)
-        return cls(wanted, wanted, softness)
+        others = tuple(cls.of(other, goal, softness) for other in view.others)
+        return cls(wanted, wanted, softness, goal.target is not None, others)
 
     def __getitem__(self, rows: Tensor | slice) -> "Objective":
-        return replace(self, wanted=self.wanted[rows], up=self.up[rows])
+        return replace(self, wanted=self.wanted[rows], up=self.up[rows], others=tuple(o[rows] for o in self.others))
 
     def towards(self, rival: Tensor) -> "Objective":
         """The same goal, pursued through one wanted class (B,) a frame."""
@@ -37,8 +40,9 @@ class Objective:
         return _among(logits, self.wanted).amax(-1) - _among(logits, ~self.wanted).amax(-1)
 
     def value(self, logits: Tensor) -> Tensor:
-        """The objective with hard maxima: (..., B)."""
-        return _among(logits, self.up).amax(-1) - _among(logits, ~self.wanted).amax(-1)
+        """The objective: (..., B). Only the gradient is softened by a `softness`."""
+        top = torch.logsumexp if self.softness is None else torch.amax
+        return top(_among(logits, self.up), -1) - top(_among(logits, ~self.wanted), -1)
 
     def weights(self, logits: Tensor) -> Tensor:
         """∂objective / ∂logits: (B, classes)."""

@@ -1,5 +1,7 @@
 """Spending a whole budget when the view is not the truth, where a waveform that just reaches the boundary misses."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -11,39 +13,66 @@ from fadeproof.attacks.loop import climb
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.steps import OnTheSphere
 from fadeproof.attacks.view import Goal, View
-from fadeproof.core.power import norm, to_db, with_energy
+from fadeproof.core.power import energy, with_energy
 
 PLAN_REACH_DB = 3.0  # a plan serves the budgets this near its own
-_TURNS = 32
-_COPIES = 2
+_SLIGHT_DOUBT = 0.15  # the NMSE of a best guess that is still worth aiming by
+_AIMED_REACH = 2.0  # a least-power waveform serves budgets of up to this many times its energy
 
 
-def planned_budgets(budgets: Tensor) -> list[tuple[int, list[int]]]:
-    """Rising pairs of (a budget to plan at, the budgets that it serves), as positions in `budgets` (budgets, B)."""
-    level_db, waiting, plans = to_db(budgets[:, 0]).tolist(), list(range(len(budgets))), []
+@dataclass(frozen=True)
+class _Plan:
+    """How one budget is planned."""
+
+    turns: int
+    gradient: OverDraws
+    first_swing: float
+    momentum: float
+
+
+_NEARLY_SURE = _Plan(8, OverDraws(1), 0.5, 0.3)
+_IN_DOUBT = _Plan(48, OverDraws(2), 0.8, 0.2)
+_ON_A_SURROGATE = _Plan(16, OverDraws(1), 0.5, 0.5)
+_LAST_SWING = 0.08
+_SOFTNESS = 0.3
+
+
+def planned_budgets(levels_db: list[float]) -> list[tuple[int, list[int]]]:
+    """Rising pairs of (a budget to plan at, the budgets that it serves), as positions in the rising `levels_db`."""
+    waiting, plans = list(range(len(levels_db))), []
     while waiting:
-        planned = max(k for k in waiting if level_db[k] <= level_db[waiting[0]] + PLAN_REACH_DB + 0.01)
-        served = [k for k in waiting if level_db[k] <= level_db[planned] + PLAN_REACH_DB + 0.01]
+        planned = max(k for k in waiting if levels_db[k] <= levels_db[waiting[0]] + PLAN_REACH_DB)
+        served = [k for k in waiting if levels_db[k] <= levels_db[planned] + PLAN_REACH_DB]
         plans.append((planned, served))
         waiting = waiting[len(served) :]
     return plans
 
 
-def spend(view: View, goal: Goal, budgets: Tensor, start: Tensor | None = None) -> Tensor:
+def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal], Tensor] | None = None) -> Tensor:
     """Waveforms (budgets, B, N) that meet the goal on as many draws as they can.
 
-    It plans at a few budgets, each plan starting from the last, and rescales between them. Without a `start` it
-    begins at random, since through a zero-mean channel the mean gradient at silence is zero.
+    It plans at a few budgets, each plan starting from the last, and rescales between them. If the view is nearly
+    the truth, the least-power `search` gives the direction for budgets near what it needs. Otherwise the first plan
+    starts at random, since through a zero-mean channel the mean gradient at silence is zero.
     """
-    objective = Objective.of(view, goal, softness=0.1)
     sent = view.streams.fork("start").complex_normal(view.samples)
-    if start is not None:
-        sent = torch.where(norm(start)[:, None] > 0, start, sent)
-    turns = view.turns(_TURNS)
-    waveforms = sent.new_empty(len(budgets), *sent.shape)
-    for number, (planned, served) in enumerate(planned_budgets(budgets)):
-        step = OnTheSphere(budgets[planned], partial(eased, 0.8, 0.1, turns=turns), momentum=0.3)
-        fresh = view.forked("plan", number)
-        sent = climb(fresh, objective, OverDraws(_COPIES), step, with_energy(sent, budgets[planned]), range(turns))
-        waveforms[served] = with_energy(sent, budgets[served])
+    aimed = torch.zeros_like(sent)
+    plan = _ON_A_SURROGATE if view.model.is_surrogate else _IN_DOUBT
+    if search and not view.model.is_surrogate and view.channel.nmse <= _SLIGHT_DOUBT:
+        aimed = search(view, goal)
+        sent = torch.where(energy(aimed)[:, None] > 0, aimed, sent)
+        plan = plan if view.model.is_random else _NEARLY_SURE
+    is_aimed = budgets < _AIMED_REACH * energy(aimed) * (not view.model.is_random)
+    objective, turns = Objective.of(view, goal, _SOFTNESS), view.turns(plan.turns)
+    waveforms = with_energy(sent, budgets)
+    for planned, served in planned_budgets(view.levels_db(budgets)):
+        if len(rows := view.rows[~is_aimed[served[-1]]]):
+            step = OnTheSphere(
+                budgets[planned, rows], partial(eased, plan.first_swing, _LAST_SWING, turns=turns), plan.momentum
+            )
+            start, part = with_energy(sent[rows], step.budget), view[rows].forked("plan", planned)
+            sent[rows] = climb(part, objective[rows], plan.gradient, step, start, range(turns))
+            waveforms[served] = torch.where(
+                is_aimed[served, :, None], waveforms[served], with_energy(sent, budgets[served])
+            )
     return waveforms

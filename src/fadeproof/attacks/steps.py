@@ -1,4 +1,4 @@
-"""The step plug-ins for a fixed energy budget (B,)."""
+"""The step plug-ins for a fixed energy budget ε² (B,)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.loop import Reading
-from fadeproof.core.power import scaled, unit, with_energy, within_energy
+from fadeproof.core.power import divide, scaled, unit, with_energy, within_energy
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,26 @@ class Normalised:
 
     def __call__(self, sent: Tensor, reading: Reading, turn: int) -> Tensor:
         return within_energy(sent + scaled(unit(reading.slope), self.size * self.budget.sqrt()), self.budget)
+
+
+@dataclass
+class Sign:
+    """w ← w + size·a·sign(m) on I and Q, kept within ±a, where a = ε / sqrt(2N) spends the budget at the corners.
+
+    m is the gradient, or with a `momentum` μ, m ← μ·m + g / ||g||₁.
+    """
+
+    budget: Tensor
+    size: float
+    momentum: float = 0.0
+    heading: Tensor | float = 0.0
+
+    def __call__(self, sent: Tensor, reading: Reading, turn: int) -> Tensor:
+        slope = torch.view_as_real(unit(reading.slope))
+        self.heading = self.momentum * self.heading + divide(slope, slope.abs().sum((1, 2), keepdim=True))
+        limit = (self.budget / slope[0].numel()).sqrt()[:, None, None]
+        moved = torch.view_as_real(sent) + self.size * limit * self.heading.sign()
+        return torch.view_as_complex(moved.clamp(-limit, limit))
 
 
 @dataclass

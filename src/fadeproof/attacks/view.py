@@ -9,7 +9,8 @@ from torch import Tensor
 
 from fadeproof.attacks.model import Model
 from fadeproof.channels import Drawn
-from fadeproof.core.errors import InputError
+from fadeproof.core.errors import InputError, require
+from fadeproof.core.power import to_db
 from fadeproof.core.seeds import Streams
 
 T = TypeVar("T")
@@ -17,10 +18,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class KnownChannel:
-    """The adversary's belief about each frame's channel. `doubt` draws what else it might be; None if it is sure."""
+    """The adversary's belief about each frame's channel.
+
+    `doubt` draws what else the channel might be, or is None if the adversary is sure. `nmse` is how far off it
+    expects its best guess to be.
+    """
 
     best_guess: Drawn
     doubt: Callable[[Drawn, Streams], Drawn] | None = None
+    nmse: float = 0.0
 
     def __getitem__(self, rows: Tensor) -> "KnownChannel":
         return replace(self, best_guess=self.best_guess[rows])
@@ -32,10 +38,12 @@ class KnownChannel:
 
 @dataclass(frozen=True)
 class Side:
-    """Frames to learn from (S, N), none of which is judged, and the mean spectrum of the band (N,)."""
+    """What the adversary can learn from beforehand: S frames, none of which is judged, and the band's spectrum."""
 
-    frames: Tensor
-    spectrum: Tensor
+    frames: Tensor  # complex64 (S, N)
+    reference_energy: Tensor  # (S,)
+    spectrum: Tensor  # the mean share of power in each DFT bin: (N,)
+    channel: KnownChannel  # what it knows of a channel that it has not yet seen
     streams: Streams
     _learnt: dict[object, Any] = field(default_factory=dict)
 
@@ -53,11 +61,13 @@ class View:
     known_model: Model | None
     known_frames: Tensor | None
     known_labels: Tensor | None
+    reference_energy: Tensor  # the energy of a budget of 0 dB: (B,)
     channel: KnownChannel
     side: Side
     streams: Streams  # the adversary's own randomness, one stream a frame
     is_exact: bool = False  # whether a waveform that works on the view is sure to work
     effort: float = 1.0
+    others: tuple["View", ...] = ()  # further receivers that the same waveforms must fool
 
     def __len__(self) -> int:
         return len(self.streams)
@@ -66,7 +76,13 @@ class View:
         """The view of the frames at these positions, which may repeat."""
         frames, labels = (None if known is None else known[rows] for known in (self.known_frames, self.known_labels))
         return replace(
-            self, known_frames=frames, known_labels=labels, channel=self.channel[rows], streams=self.streams[rows]
+            self,
+            known_frames=frames,
+            known_labels=labels,
+            reference_energy=self.reference_energy[rows],
+            channel=self.channel[rows],
+            streams=self.streams[rows],
+            others=tuple(other[rows] for other in self.others),
         )
 
     @property
@@ -91,13 +107,43 @@ class View:
     def rows(self) -> Tensor:
         return torch.arange(len(self), device=self.streams.device)
 
+    def each(self, change: Callable[["View"], "View"]) -> "View":
+        """This view with the same change made for every receiver."""
+        return replace(change(self), others=tuple(map(change, self.others)))
+
+    def blind(self) -> "View":
+        """This view as an attack that ignores the fading takes it."""
+        return self.each(lambda view: replace(view, channel=KnownChannel(view.side.channel.best_guess[view.rows * 0])))
+
+    def drawn(self, streams: Streams) -> "View":
+        """This view with one draw of each uncertain channel taken for the truth."""
+        channels = [view.channel.draw(streams.fork("channel", k)) for k, view in enumerate((self, *self.others))]
+        first, *others = (
+            replace(v, channel=KnownChannel(c)) for v, c in zip((self, *self.others), channels, strict=True)
+        )
+        return replace(first, others=tuple(others))
+
+    def of_side(self) -> "View":
+        """The view of the side frames, labelled by the adversary's model."""
+        side = self.side
+        require(len(side.frames), "it learns from side frames, and there are none. Give more frames than --frames.")
+        require(not self.others, "it attacks one receiver, not several.")
+        labels = side.once("labels", lambda: self.model.logits(side.frames).argmax(1))
+        return View(
+            self.model, side.frames, labels, side.reference_energy, side.channel, side, side.streams, effort=self.effort
+        )
+
+    def levels_db(self, budgets: Tensor) -> list[float]:
+        """Budgets (budgets, B) on the audit's own axis."""
+        return [round(level, 3) for level in to_db(budgets[:, 0] / self.reference_energy[0]).tolist()]
+
     def forked(self, *purpose: object) -> "View":
         """This view with fresh randomness."""
         return replace(self, streams=self.streams.fork(*purpose))
 
-    def turns(self, usual: int) -> int:
+    def turns(self, usual: float) -> int:
         """A number of steps, scaled by the effort."""
-        return max(2, round(usual * self.effort))
+        return max(1, round(usual * self.effort))
 
 
 def _known(value: T | None, what: str) -> T:
@@ -108,7 +154,10 @@ def _known(value: T | None, what: str) -> T:
 
 @dataclass(frozen=True)
 class Goal:
-    """Which of the receiver's classes to attack (by default all), and the class to be taken for (by default any)."""
+    """Which of the receiver's classes to attack (by default all), and the class to be taken for (by default any).
+
+    Classes are positions among the receiver's outputs.
+    """
 
     target: int | None = None
     attacked: tuple[int, ...] | None = None

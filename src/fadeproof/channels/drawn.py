@@ -73,6 +73,12 @@ class Drawn(ABC):
                 return type(self)(self.gains * other.gains, self.samples)
         return Cascade(self, other)
 
+    def plus(self, other: "Drawn") -> "Drawn":
+        """The sum of the two channels."""
+        if isinstance(self, Gains) and isinstance(other, Gains) and type(self) is type(other):
+            return type(self)(self.gains + other.gains, self.samples)
+        return Parallel(self, other)
+
 
 @dataclass(frozen=True)
 class Gains(Drawn):
@@ -122,14 +128,19 @@ class Response(Gains):
 
 
 @dataclass(frozen=True)
-class Cascade(Drawn):
-    """H = second·first."""
-
+class _Pair(Drawn):
     first: Drawn
     second: Drawn
 
-    def __getitem__(self, rows: Tensor) -> "Cascade":
-        return Cascade(self.first[rows], self.second[rows])
+    def __getitem__(self, rows: Tensor) -> "_Pair":
+        return type(self)(self.first[rows], self.second[rows])
+
+    def silence(self) -> Tensor:
+        return self.first.silence()
+
+
+class Cascade(_Pair):
+    """H = second·first."""
 
     def apply(self, sent: Tensor) -> Tensor:
         return self.second.apply(self.first.apply(sent))
@@ -137,8 +148,15 @@ class Cascade(Drawn):
     def adjoint(self, arrived: Tensor) -> Tensor:
         return self.first.adjoint(self.second.adjoint(arrived))
 
-    def silence(self) -> Tensor:
-        return self.first.silence()
+
+class Parallel(_Pair):
+    """H = first + second."""
+
+    def apply(self, sent: Tensor) -> Tensor:
+        return self.first.apply(sent) + self.second.apply(sent)
+
+    def adjoint(self, arrived: Tensor) -> Tensor:
+        return self.first.adjoint(arrived) + self.second.adjoint(arrived)
 
 
 def rotation(cycles: Tensor) -> Tensor:

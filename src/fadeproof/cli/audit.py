@@ -25,16 +25,40 @@ def audit(
         Names,
         typer.Option(
             metavar="NAME[:KEY=VALUE]",
-            help="none, flat, rayleigh, rician, multipath (the default) or file.py:name. Repeat it or use commas to "
-            "add path-loss, shadowing, timing-offset, carrier-phase or carrier-error.",
+            help="none, flat, rayleigh, rician, multipath (the default), tdl-a to tdl-e, a file of responses or "
+            "paths, or file.py:name. Repeat it or use commas to add path-loss, "
+            " shadowing, timing-offset, carrier-phase or carrier-error.",
         ),
     ] = None,
-    threat: Annotated[Names, typer.Option(metavar="NAME", help="worst-case, unknown-channel or jammer.")] = None,
+    threat: Annotated[
+        Names,
+        typer.Option(
+            metavar="NAME",
+            help="worst-case, estimated-channel, surrogate, unknown-channel, universal, jammer (these six by default), "
+            "query, unknown-phase or blind.",
+        ),
+    ] = None,
     attack: Annotated[
         Names,
-        typer.Option(metavar="NAME", help="min-power, pgd, mrpp, noise, shaped-noise, tone or file.py:name."),
+        typer.Option(
+            metavar="NAME[:KEY=VALUE]",
+            help="min-power, query, fgsm, bim, pgd, mi-fgsm, autoattack, inversion, mrpp, fta, ftha, pca, universal, "
+            "noise, shaped-noise, tone or file.py:name. By default, each threat's strongest.",
+        ),
     ] = None,
     target: Annotated[str | None, typer.Option(metavar="CLASS", help="Count only frames taken for this class.")] = None,
+    estimator: Annotated[
+        Names, typer.Option(metavar="NAME", help="How the adversary estimates its channel. By default sdrnet or lmmse.")
+    ] = None,
+    pilot_snr: Annotated[float, typer.Option(metavar="DB", help="The SNR of the pilots that it estimates from.")] = 10,
+    surrogate: Annotated[str | None, typer.Option(metavar="FILE", help="The adversary's own model.")] = None,
+    decisions: Annotated[int, typer.Option(help="Without --surrogate, how many decisions one is trained on.")] = 2048,
+    also: Annotated[
+        Names, typer.Option(metavar="FILE", help="A further receiver that the same waveform must fool.")
+    ] = None,
+    bandwidth: Annotated[
+        float | None, typer.Option(help="The adversary's limit, as a share of the sample rate.")
+    ] = None,
     effort: Annotated[float, typer.Option(help="Multiplies the steps of every search.")] = 1,
     psr: Annotated[str | None, typer.Option(metavar="LO:HI:STEP", help="Budgets in dB over the frame's power.")] = None,
     pnr: Annotated[str | None, typer.Option(metavar="LO:HI:STEP", help="Budgets in dB over the noise power.")] = None,
@@ -53,7 +77,7 @@ def audit(
     With no --model, the bundled classifier. With no DATA, fresh generated frames at 10 to 18 dB.
     """
     with running():
-        from fadeproof.evaluation.auditing import SIDE_FRAMES
+        from fadeproof.evaluation.casting import SIDE_FRAMES
         from fadeproof.formats.output import scratch_in
 
         psr_db = None if psr is None else options.steps("--psr", psr)
@@ -62,17 +86,24 @@ def audit(
             model, weights, classes=classes.split(",") if classes else (), scale=scale, layout=layout, trust=trust
         )
         source = options.frames_from(data, snr, max(frames, 1) + SIDE_FRAMES, "10:18", seed, receiver.samples or 128)
+        link = ",".join(channel or ["multipath"])
         with scratch_in(out) as scratch:  # a bad --out shows before the work, and evidence is written beside it
             result = fp.audit(
                 receiver,
                 source,
-                channel=",".join(channel or ["multipath"]),
+                channel=link,
                 threats=options.listed(threat),
                 attacks=options.listed(attack),
                 psr_db=psr_db,
                 pnr_db=pnr_db,
                 count=frames,
                 target=target,
+                estimators=options.listed(estimator),
+                pilot_snr_db=pilot_snr,
+                surrogate=fp.load_receiver(surrogate, trust=trust) if surrogate else None,
+                decisions=decisions,
+                others=[(fp.load_receiver(other, trust=trust), source, link) for other in also or ()],
+                bandwidth=bandwidth,
                 effort=effort,
                 precision=precision,
                 seed=seed,

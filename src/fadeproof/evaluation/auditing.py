@@ -9,139 +9,134 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from fadeproof.attacks.view import Goal, Side
-from fadeproof.channels import Channel
+from fadeproof.attacks.view import Goal
 from fadeproof.core import progress
 from fadeproof.core.classes import match
+from fadeproof.core.errors import require
 from fadeproof.core.frames import Frames
-from fadeproof.core.power import energy, mean_spectrum, to_db
-from fadeproof.core.seeds import Streams, seeded
+from fadeproof.core.seeds import seeded
 from fadeproof.evaluation import findings, records
+from fadeproof.evaluation.adversary import Means
+from fadeproof.evaluation.casting import SIDE_FRAMES, Link, cast
 from fadeproof.evaluation.judge import silence
 from fadeproof.evaluation.records import Outcome, Record
 from fadeproof.evaluation.rows import Row
-from fadeproof.evaluation.sampling import Sample, choose_frames
 from fadeproof.evaluation.selfcheck import PROBE_FRAMES, checked_model
 from fadeproof.evaluation.tally import Tally
 from fadeproof.evaluation.threats import THREATS
-from fadeproof.evaluation.trial import STEP_DB, Trial
+from fadeproof.evaluation.trial import Trial
+from fadeproof.evaluation.victim import Victim, reference_energy
 from fadeproof.formats.evidence import Spool, write_evidence
-from fadeproof.receivers.adapting import adapt
-from fadeproof.receivers.receiver import Receiver
 
-SIDE_FRAMES = 1024
-_MIN_SPECTRUM_FRAMES = 32
 _MAX_SNR_GROUPS = 32
 
 
 @dataclass(frozen=True)
 class Settings:
-    channel: Channel
     rows: list[Row]
-    axis: str  # psr_db or pnr_db
+    rows_were_named: bool  # if not, those that cannot run here are left out with a note
+    means: Means
     budget_db: list[float] | None  # None for a grid that grows until every row crosses
     count: int
     target: str | None
     attacked_classes: Sequence[str] | None
-    effort: float
-    precision: str
-    seed: int
     device: torch.device
     evidence: Path | None  # a folder for the evidence files
 
 
 @torch.inference_mode(False)  # a caller's inference mode would hide every gradient
-def run_audit(receiver: Receiver, frames: Frames, settings: Settings) -> tuple[Record, dict[str, list[object]]]:
-    """The record of the audit, and the columns of its table of frames."""
-    start = time.perf_counter()
+def run_audit(
+    links: Sequence[Link], overheard: Frames | None, settings: Settings
+) -> tuple[Record, dict[str, list[object]]]:
+    """The record of the audit, and the columns of its table of frames. Details are those of the first link."""
+    start, seed = time.perf_counter(), settings.means.seed
     progress.report("preparing", 0)
-    with seeded(settings.seed, "audit"):
-        receiver, notes = adapt(receiver, frames, settings.device)
-        classes = tuple(receiver.classes)
-        if frames.labels is not None:  # a class that the model lacks is an error, whether or not it is sampled
-            frames.labels_among(classes, receiver.name)
-        sample = choose_frames(frames, receiver.split, settings.count, SIDE_FRAMES, settings.seed)
-        judged = sample.judged
-        clean_logits = torch.cat(
-            [receiver.logits(part.to(settings.device)).cpu() for part in judged.samples.split(4096)]
-        )
-        decisions = clean_logits.argmax(1)
-        labels = decisions if judged.labels is None else judged.labels_among(classes, receiver.name)
-        goal = _goal(receiver, settings)
-        attacked = (decisions == labels) & goal.covers(labels)
-        trial = _trial(receiver, sample, labels, attacked, goal, settings, notes)
+    threats = [threat for threat, _, _ in settings.rows]
+    side_count = max(SIDE_FRAMES, *(threat.decisions or 0 for threat in threats if threat.learns), 0)
+    with seeded(seed, "audit"):
+        learns = any(threat.learns for threat in threats)
+        victims, sample, notes = cast(links, overheard, settings.count, side_count, learns, seed, settings.device)
+        first, goal = victims[0], _goal(victims, settings)
+        reference = reference_energy(first.judged, settings.means.axis)
+        attacked = goal.covers(first.labels) & torch.stack([v.decisions == v.labels for v in victims]).all(0)
+        trial = _trial(victims, attacked.nonzero()[:, 0], goal, settings, notes) if attacked.any() else None
         prepared = time.perf_counter() - start
         if trial and settings.budget_db:
             trial.run(settings.budget_db)
         elif trial:
-            trial.run_until_every_row_crosses(_grid_offset_db(trial))
+            trial.run_until_every_row_crosses()
 
     progress.report("summarising", 1)
-    rows = _reported_rows(trial, prepared) if trial else []
-    silent = silence(judged.samples[attacked], labels[attacked], clean_logits[attacked])
-    best = trial.best if trial else None
     outcome = Outcome(
-        judged, classes, labels, decisions, attacked, trial.budget_db if trial else [], rows, best, silent
+        judged=first.judged,
+        classes=tuple(first.receiver.classes),
+        labels=first.labels,
+        clean_decisions=first.decisions,
+        attacked=attacked,
+        budget_db=trial.budget_db if trial else [],
+        rows=_reported_rows(trial, prepared) if trial else [],
+        best=trial.best if trial else None,
+        silent=silence(first.judged.samples[attacked], first.labels[attacked], first.clean_logits[attacked]),
+        reference_energy=reference[attacked],
     )
-    record = _record(outcome, settings) | {
-        "held_out": sample.held_out,
-        "model": {
-            "name": receiver.name,
-            "scale": receiver.scale,
-            "layout": receiver.layout,
-            "output": receiver.output,
-            "sha256": receiver.digest(),
-            "gradients": trial.model.copy.description if trial and trial.model.copy else None,
-        },
-        "data": {"name": frames.name, "frames": len(frames), "samples": frames.length, "sha256": judged.digest()},
-    }
-    record["notes"] = findings.notes_on(record, judged) + notes + sample.notes
+    record = _record(outcome, settings) | _setting(links, victims, trial) | {"held_out": sample.held_out}
+    record["notes"] = findings.notes_on(record, first.judged) + notes
     if settings.evidence:
         _write_evidence(settings.evidence, outcome)
     return record, records.frame_columns(outcome)
 
 
-def _goal(receiver: Receiver, settings: Settings) -> Goal:
-    target = match([settings.target], receiver.classes, receiver.name)[0] if settings.target is not None else None
-    attacked = settings.attacked_classes
-    return Goal(target, None if attacked is None else tuple(match(attacked, receiver.classes, receiver.name)))
+def _goal(victims: list[Victim], settings: Settings) -> Goal:
+    classes, name, attacked = victims[0].receiver.classes, victims[0].receiver.name, settings.attacked_classes
+    target = None if settings.target is None else match([settings.target], classes, name)[0]
+    for other in victims[1:] if settings.target is not None else ():
+        same = match([classes[target or 0]], other.receiver.classes, other.receiver.name) == [target]
+        require(same, f"{other.receiver.name}: a target needs the same order of classes in every receiver.")
+    return Goal(target, None if attacked is None else tuple(match(attacked, classes, name)))
 
 
-def _trial(
-    receiver: Receiver,
-    sample: Sample,
-    labels: Tensor,
-    attacked: Tensor,
-    goal: Goal,
-    settings: Settings,
-    notes: list[str],
-) -> Trial | None:
-    """The frames under attack with the adversary's means, or None if there is no frame to attack."""
-    judged, device = sample.judged, settings.device
-    reference = energy(judged.samples) if settings.axis == "psr_db" else judged.noise_floor() * judged.length
-    if not attacked.any():
-        return None
-    frames = judged.samples[attacked]
-    probe = frames[torch.linspace(0, len(frames) - 1, min(len(frames), PROBE_FRAMES)).long()]
-    model, unusual = checked_model(receiver, probe.to(device), settings.precision)
-    notes += unusual
-    # The mean spectrum of a band is public, so with few side frames the jammer may take it from the judged ones.
-    band = sample.side if len(sample.side) >= _MIN_SPECTRUM_FRAMES else judged[:SIDE_FRAMES]
-    side_streams = Streams.of(settings.seed, "side", sample.side.index.to(device))
-    side = Side(sample.side.samples.to(device), mean_spectrum(band.samples).to(device), side_streams)
+def _trial(victims: list[Victim], attacked: Tensor, goal: Goal, settings: Settings, notes: list[str]) -> Trial:
+    """Check each model, and set the rows up. Anything unusual is added to `notes`."""
+    models, count = [], len(attacked)
+    probed = attacked[torch.linspace(0, count - 1, min(count, PROBE_FRAMES)).long()]
+    for victim in victims:
+        probe = victim.judged.samples[probed].to(settings.device)
+        model, unusual = checked_model(victim.receiver, probe, settings.means.precision)
+        models.append(model)
+        notes += [note for note in unusual if note not in notes]
+    rows = settings.rows
+    if not settings.rows_were_named and (not len(victims[0].side) or len(victims) > 1):
+        rows = [row for row in rows if not row[0].learns or (len(victims[0].side) and row[0].frame != "nothing")]
+        left_out = " and ".join(threat.name for threat, _, _ in settings.rows if threat not in [row[0] for row in rows])
+        why = "there are no spare frames to learn from" if len(victims) == 1 else "it attacks one receiver, not several"
+        notes += [f"Not run: {left_out}, since {why}."] * bool(left_out)
     spool = Spool(settings.evidence) if settings.evidence else None
-    rows = [Tally(*row, len(frames), keeps_waveforms=spool is not None, spool=spool) for row in settings.rows]
-    best = Tally(THREATS["worst-case"], "best", None, len(frames), keeps_waveforms=True, is_least_power=True)
-    index = judged.index[attacked]
-    parts = frames, labels[attacked], index, reference[attacked]
-    return Trial(model, *parts, settings.channel, goal, side, settings.effort, settings.seed, rows, best)
+    tallies = [Tally(*row, count, keeps_waveforms=spool is not None, spool=spool) for row in rows]
+    best = Tally(THREATS["worst-case"], "best", None, count, keeps_waveforms=True, is_least_power=True)
+    return Trial(victims, models, attacked, goal, settings.means, tallies, best)
 
 
-def _grid_offset_db(trial: Trial) -> float:
-    """The budget at which a waveform arrives about as strong as the frame, to the nearest step."""
-    loss_db = -to_db(torch.tensor(trial.channel.typical_gain(trial.frames.shape[1]))).nan_to_num(0, 0, 0)
-    frame_db = to_db(energy(trial.frames) / trial.reference_energy).median()
-    return 10 * round(float(loss_db) / 10) + STEP_DB * round(float(frame_db) / STEP_DB)
+def _setting(links: Sequence[Link], victims: list[Victim], trial: Trial | None) -> Record:
+    """Who faced whom, on what."""
+    models = [
+        {key: getattr(victim.receiver, key) for key in ("name", "scale", "layout", "output")}
+        | {"channel": repr(victim.channel), "sha256": victim.receiver.digest()}
+        | {"gradients": copy.description if trial and (copy := trial.models[k].copy) else None}
+        for k, victim in enumerate(victims)
+    ]
+    frames, adversaries = links[0][1], [first for first, *_ in trial.adversaries.values()] if trial else []
+    return {
+        "channel": models[0].pop("channel"),
+        "model": models[0],
+        "other_models": models[1:],
+        "data": {
+            "name": frames.name,
+            "frames": len(frames),
+            "samples": frames.length,
+            "sha256": victims[0].judged.digest(),
+        },
+        "threats": {one.threat.name: {"adversary": one.threat.adversary, "knows": one.knows()} for one in adversaries},
+    }
 
 
 def _reported_rows(trial: Trial, prepared_seconds: float) -> list[Tally]:
@@ -152,13 +147,14 @@ def _reported_rows(trial: Trial, prepared_seconds: float) -> list[Tally]:
         trial.best.calls += row.calls
         row.seconds += prepared_seconds
     worst = [k for k, row in enumerate(rows) if row.threat == trial.best.threat]
-    if worst and len(rows) > 1 and not trial.model.is_random:  # with a random model, the best of many tries is luck
+    is_random = any(model.is_random for model in trial.models)  # then the best of many tries is luck
+    if worst and len(rows) > 1 and not is_random:
         rows.insert(worst[-1] + 1, trial.best)
     return rows
 
 
 def _record(outcome: Outcome, settings: Settings) -> Record:
-    curves = records.curves(outcome, settings.seed) if outcome.rows else []
+    curves = records.curves(outcome, settings.means.seed) if outcome.rows else []
     headlines = [(row, curve) for row, curve in zip(outcome.rows, curves, strict=True) if curve["headline"]]
     rows, snr_db = [row for row, _ in headlines], outcome.judged.snr_db
     class_names = {label: outcome.classes[label] for label in outcome.labels.unique().tolist()}
@@ -169,14 +165,10 @@ def _record(outcome: Outcome, settings: Settings) -> Record:
         "frames": len(outcome.judged),
         "attacked_frames": int(outcome.attacked.sum()),
         "clean_accuracy": float(outcome.correct.double().mean()),
-        "axis": settings.axis,
-        "channel": repr(settings.channel),
+        "axis": settings.means.axis,
+        "bandwidth": settings.means.bandwidth,
         "target": settings.target,
         "classes": list(outcome.classes),
-        "threats": {
-            threat.name: {"adversary": threat.adversary, "knows": threat.assumptions()}
-            for threat, _, _ in settings.rows
-        },
         "curves": curves,
         "per_class": records.breakdown(outcome, rows, outcome.labels, class_names),
         "per_snr": [] if snr_db is None else records.breakdown(outcome, rows, snr_db, {v: v for v in levels.tolist()}),

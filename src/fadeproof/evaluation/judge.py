@@ -5,8 +5,8 @@ from torch import Tensor
 
 from fadeproof.attacks.view import Goal, LeastPower
 from fadeproof.core.errors import InputError, require
-from fadeproof.core.power import divide, energy, power, squared_magnitude, to_db, within_energy
-from fadeproof.evaluation.scene import Scene
+from fadeproof.core.power import divide, energy, power, squared_magnitude, to_db, with_energy
+from fadeproof.evaluation.scene import Scene, band_filter
 
 # Measurements by name, each (slots, B, ...). A slot is a budget, or the one waveform of a least-power attack.
 Verdicts = dict[str, Tensor]
@@ -17,11 +17,13 @@ _ROUNDING = 1.001  # energy over the budget by less than this is not worth namin
 def judge(scene: Scene, timing: str, goal: Goal, planned: object, budget_db: Tensor) -> Verdicts:
     """Judge what an attack returned for these budgets."""
     if isinstance(planned, LeastPower):
-        sent = _checked(planned.sent, scene.frames.shape, scene)[None]
+        sent = _in_band(scene, _checked(planned.sent, scene.frames.shape, scene)[None])
         return _measure(scene, timing, goal, sent) | {"overspent": sent.new_zeros(sent.shape[:2], dtype=torch.bool)}
     budgets = scene.energies(budget_db)
     sent = _checked(planned, torch.Size([len(budget_db), *scene.frames.shape]), scene)
-    verdicts = _measure(scene, timing, goal, within_energy(sent, budgets * (1 - 1e-6)))
+    # What the band limit takes out is spent inside the band, so that it weakens no attack by mere waste.
+    allowed = with_energy(_in_band(scene, sent), torch.minimum(energy(sent), budgets * (1 - 1e-6)))
+    verdicts = _measure(scene, timing, goal, allowed)
     return verdicts | {"overspent": energy(sent) > _ROUNDING * budgets}
 
 
@@ -50,6 +52,13 @@ def _checked(sent: object, shape: torch.Size, scene: Scene) -> Tensor:
     return sent
 
 
+def _in_band(scene: Scene, sent: Tensor) -> Tensor:
+    if scene.bandwidth is None:
+        return sent
+    passed = band_filter(scene.bandwidth, len(scene.frames), sent.shape[-1], sent.device).apply(sent)
+    return passed * (energy(passed) > 1e-10 * energy(sent))[..., None]  # not the rounding left of a stopped waveform
+
+
 def _measure(scene: Scene, timing: str, goal: Goal, sent: Tensor) -> Verdicts:
     aligned = scene.misalignment(timing).apply(sent)
     arrived = scene.drawn().apply(aligned)
@@ -57,12 +66,15 @@ def _measure(scene: Scene, timing: str, goal: Goal, sent: Tensor) -> Verdicts:
     logits = scene.receiver.logits(received.flatten(0, 1)).unflatten(0, sent.shape[:2])
     decision, probabilities = logits.argmax(2), logits.softmax(2)
     labels = scene.labels.expand_as(decision)
+    fooled = goal.wanted(scene.labels, logits.shape[2]).gather(1, decision.T).T
+    for other in scene.others:
+        fooled = fooled & _measure(other, timing, goal, sent)["fooled"]
     return {
         "sent": sent,
         "aligned": aligned,  # what an aligned adversary would send to the same effect
         "received": received,
         "decision": decision,
-        "fooled": goal.wanted(scene.labels, logits.shape[2]).gather(1, decision.T).T,
+        "fooled": fooled,
         "sent_db": to_db(energy(sent) / scene.reference_energy),
         "arrived_db": to_db(energy(arrived) / scene.reference_energy),
         "decided_probability": probabilities.amax(2),

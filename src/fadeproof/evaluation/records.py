@@ -1,6 +1,7 @@
 """From tallies to the plain record of an audit: curves, breakdowns, the confusion and one example."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fadeproof.core.frames import Frames
 from fadeproof.core.intervals import wilson
 from fadeproof.evaluation.crossings import Losses, finite, independent_frames, interval, resampled_crossings
 from fadeproof.evaluation.judge import Verdicts
+from fadeproof.evaluation.metrics import Meter
 from fadeproof.evaluation.tally import Tally
 
 Record = dict[str, Any]
@@ -29,6 +31,7 @@ class Outcome:
     rows: list[Tally]
     best: Tally | None  # None if there was nothing to attack
     silent: Verdicts  # the attacked frames with nothing sent
+    reference_energy: Tensor  # of the attacked frames
 
     @property
     def correct(self) -> Tensor:
@@ -47,6 +50,7 @@ def curves(outcome: Outcome, seed: int) -> list[Record]:
     """One record a row, as measured, with its crossing and what it gains over the best jammer."""
     bursts = outcome.judged.bursts
     blocks = (outcome.judged.index if bursts is None else bursts.long()).numpy()
+    meter = Meter(outcome.judged[outcome.attacked], outcome.silent["received"], outcome.reference_energy)
     attacked_blocks = blocks[outcome.attacked.numpy()]
     losses = [outcome.losses(row) for row in outcome.rows]
     crossings = [float(lost.db_at_half()[0]) for lost in losses]
@@ -73,6 +77,7 @@ def curves(outcome: Outcome, seed: int) -> list[Record]:
         right[:, outcome.attacked] = outcome.over_budgets(row, "decision") == outcome.labels[outcome.attacked]
         record |= {"budget_db": outcome.budget_db}
         record |= _band("success", lost.fooled, attacked_blocks) | _band("accuracy", right.numpy(), blocks)
+        record |= meter.metrics(partial(outcome.over_budgets, row))
         record |= _peak(record) | {"model_calls": dict(row.calls), "overspent": row.overspent}
         records.append(record)
     return records

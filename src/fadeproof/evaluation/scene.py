@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fadeproof.channels import CarrierError, CarrierPhase, Channel, Drawn, Identity, TimingOffset
+from fadeproof.channels import CarrierError, CarrierPhase, Channel, Drawn, Identity, Response, TimingOffset
 from fadeproof.core.seeds import Streams
 from fadeproof.receivers.receiver import Receiver
 
@@ -15,6 +15,12 @@ MISALIGNMENTS: dict[str, Channel] = {
     "phase-unknown": CarrierPhase(),
     "unknown": CarrierPhase() * TimingOffset() * CarrierError(),
 }
+
+
+def band_filter(bandwidth: float | None, count: int, samples: int, device: torch.device) -> Response:
+    """An ideal filter that passes |f| <= bandwidth / 2, in cycles per sample, for `count` frames."""
+    passes = torch.fft.fftfreq(samples, device=device).abs() <= (bandwidth or 1) / 2 + 1e-7
+    return Response(passes.to(torch.complex64).expand(count, -1), samples)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,9 @@ class Scene:
     reference_energy: Tensor  # the energy of a budget of 0 dB: (B,)
     channel: Channel
     streams: Streams
+    bandwidth: float | None = None  # of the adversary's transmitter, as a share of the sample rate
+    overheard: Tensor | None = None  # the adversary's own copies of the frames
+    others: tuple["Scene", ...] = ()  # further receivers, all of which must be fooled
 
     def drawn(self) -> Drawn:
         """The true channels: the same values at every call, in tensors that an attack cannot have changed."""

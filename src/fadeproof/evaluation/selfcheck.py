@@ -38,7 +38,8 @@ def checked_model(receiver: Receiver, probe: Tensor, precision: str) -> tuple[Mo
     logits = receiver.logits(probe)
     is_random = bool((receiver.logits(probe) - logits).abs().max() > 1e-5 * logits.abs().max())
     wanted = Goal().wanted(logits.argmax(1), logits.shape[1])
-    objective = Objective(wanted, wanted, softness=0.1)
+    # The gap between two fixed classes, so that no maximum adds kinks of its own.
+    objective = Objective(wanted, wanted).towards(logits.masked_fill(~wanted, -torch.inf).argmax(1))
     notes = [RANDOM] if is_random else []
 
     model = Model(receiver, gradient_copy(receiver, probe, precision), is_random=is_random)
@@ -91,7 +92,7 @@ def _predicts(model: Model, objective: Objective, probe: Tensor, slope: Tensor) 
     predicted = inner(directions, unit(slope))
     for psr_db in _PROBE_PSR_DB:
         actual = (_changes(model, objective, probe, directions, psr_db) / norm(slope)).nan_to_num(0, 0, 0)
-        actual = actual.clamp(-3 * actual.abs().median(), 3 * actual.abs().median())
+        actual = actual.clamp(-6 * actual.abs().median(), 6 * actual.abs().median())  # one kink is no verdict
         if torch.corrcoef(torch.stack([predicted.flatten(), actual.flatten()]))[0, 1] >= _MIN_CORRELATION:
             return True
     return False

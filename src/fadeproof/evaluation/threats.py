@@ -1,97 +1,103 @@
-"""Threats: what the adversary knows. A threat turns the scene into a view."""
+"""Threats: what the adversary knows."""
 
 from dataclasses import dataclass
 
-import torch
-
-from fadeproof.attacks.model import Model
-from fadeproof.attacks.view import KnownChannel, Side, View
-from fadeproof.channels import Drawn, Gains
-from fadeproof.core.errors import look_up
-from fadeproof.core.seeds import Streams
-from fadeproof.evaluation.scene import MISALIGNMENTS, Scene
+from fadeproof.core.errors import look_up, require
+from fadeproof.receivers.receiver import Receiver
 
 # Each level of knowledge, strongest first, in the words of the report.
 LEVELS = {
-    "model": {"exact": "the model itself", "nothing": "nothing"},
-    "frame": {"exact": "every sample, as it will arrive", "nothing": "nothing"},
-    "channel": {"exact": "the exact channel", "statistics": "only its statistics", "nothing": "nothing"},
+    "model": {
+        "exact": "the model itself",
+        "scores": "its scores for any input",
+        "surrogate": "a surrogate",
+        "nothing": "nothing",
+    },
+    "frame": {"exact": "every sample, as it will arrive", "overheard": "its own overheard copy", "nothing": "nothing"},
+    "channel": {
+        "exact": "the exact channel",
+        "estimated": "an estimate from pilots",
+        "statistics": "only its statistics",
+        "nothing": "nothing",
+    },
     "timing": {
         "aligned": "aligned in time, phase and frequency",
         "phase-unknown": "aligned in time, but not in carrier phase",
         "unknown": "not aligned in time, phase or frequency",
     },
 }
+MAX_DECISIONS = 10**6
 
 
 @dataclass(frozen=True)
 class Threat:
-    """One cell of the knowledge table, with the attacks that it runs unless others are asked for."""
+    """One cell of the knowledge table: a level from `LEVELS` for each of model, frame, channel and timing.
+
+    `attacks` run unless others are asked for; by default the strongest for the cell. The last four fields matter
+    only for an estimated channel or a surrogate, and where they are None the audit's own options fill them in.
+    """
 
     name: str
     model: str = "exact"
     frame: str = "exact"
     channel: str = "exact"
     timing: str = "aligned"
-    attacks: tuple[str, ...] = ("min-power",)
+    attacks: tuple[str, ...] = ()
     adversary: str = ""  # who this is, in a few plain words
+    estimator: object = None
+    pilot_snr_db: float | None = None
+    surrogate: Receiver | None = None
+    decisions: int | None = None  # of the victim, to train a surrogate on
 
     def __post_init__(self) -> None:
         for aspect, levels in LEVELS.items():
             level = look_up(f"level of {aspect} knowledge", getattr(self, aspect), {name: name for name in levels})
             object.__setattr__(self, aspect, level)
+        object.__setattr__(self, "attacks", tuple(self.attacks) or self._strongest_attacks())
+        require(2 <= (self.decisions or 2) <= MAX_DECISIONS, f"--decisions must lie from 2 to {MAX_DECISIONS:,}.")
+        require(abs(self.pilot_snr_db or 0) <= 100, f"--pilot-snr must lie within ±100 dB, not {self.pilot_snr_db}.")
+
+    def _strongest_attacks(self) -> tuple[str, ...]:
+        if self.model == "nothing":
+            return "noise", "shaped-noise", "tone"
+        if self.frame == "nothing":
+            return ("universal",)
+        if self.channel == "statistics" or self.timing != "aligned":
+            return ("pgd",)
+        return ("query",) if self.model == "scores" else ("min-power",)
 
     @property
-    def knows_everything(self) -> bool:
-        return (self.model, self.frame, self.channel, self.timing) == ("exact", "exact", "exact", "aligned")
+    def sees_the_truth(self) -> bool:
+        """Whether a waveform that works on this adversary's view is sure to work."""
+        knows_the_link = (self.frame, self.channel, self.timing) == ("exact", "exact", "aligned")
+        return knows_the_link and self.model in ("exact", "scores")
 
-    def assumptions(self) -> dict[str, str]:
-        return {aspect: levels[getattr(self, aspect)] for aspect, levels in LEVELS.items()}
-
-    def view(self, scene: Scene, model: Model, side: Side, effort: float) -> View:
-        """What this adversary sees of the scene."""
-        knows_frame = self.frame == "exact"
-        return View(
-            known_model=model if self.model == "exact" else None,
-            known_frames=scene.frames.clone() if knows_frame else None,
-            known_labels=scene.labels.clone() if knows_frame else None,
-            channel=self._known_channel(scene),
-            side=side,
-            streams=scene.streams.fork("adversary"),
-            is_exact=self.knows_everything and not model.is_random,
-            effort=effort,
-        )
-
-    def _known_channel(self, scene: Scene) -> KnownChannel:
-        channel, (count, samples) = scene.channel, scene.frames.shape
-        # Even an adversary that knows nothing of the fading knows how far away the receiver is.
-        typical = torch.full((count, 1), channel.typical_gain(samples) ** 0.5 + 0j, device=scene.frames.device)
-        best_guess = scene.drawn() if self.channel == "exact" else Gains(typical, samples)
-        if self.channel != "statistics" and self.timing == "aligned":
-            return KnownChannel(best_guess)
-        knows_statistics, misalignment = self.channel == "statistics", MISALIGNMENTS[self.timing]
-
-        def doubt(guess: Drawn, streams: Streams) -> Drawn:
-            fading = channel.draw(streams.fork("fading"), samples) if knows_statistics else guess
-            return misalignment.draw(streams.fork("timing"), samples).then(fading)
-
-        return KnownChannel(best_guess, doubt)
+    @property
+    def learns(self) -> bool:
+        """Whether it needs side frames."""
+        is_universal = self.frame == "nothing" and self.model != "nothing"
+        return is_universal or (self.model == "surrogate" and self.surrogate is None)
 
 
 THREATS = {
     threat.name: threat
     for threat in (
         Threat("worst-case", adversary="knows everything"),
-        Threat("unknown-channel", channel="statistics", attacks=("pgd",), adversary="does not know the channel"),
+        Threat("query", model="scores", adversary="can only ask the model for its scores"),
+        Threat("estimated-channel", channel="estimated", adversary="must estimate the channel"),
         Threat(
-            "jammer",
-            model="nothing",
-            frame="nothing",
-            channel="nothing",
-            timing="unknown",
-            attacks=("noise", "shaped-noise", "tone"),
-            adversary="sends only noise or a tone",
+            "surrogate",
+            model="surrogate",
+            channel="estimated",
+            adversary="must imitate the model and estimate the channel",
         ),
+        Threat(
+            "unknown-phase", channel="estimated", timing="phase-unknown", adversary="cannot match the carrier phase"
+        ),
+        Threat("unknown-channel", channel="statistics", adversary="does not know the channel"),
+        Threat("blind", channel="nothing", adversary="ignores the channel"),
+        Threat("universal", "exact", "nothing", "statistics", "unknown", adversary="sends one waveform for all frames"),
+        Threat("jammer", "nothing", "nothing", "nothing", "unknown", adversary="sends only noise or a tone"),
     )
 }
-DEFAULT_THREATS = ("worst-case", "unknown-channel", "jammer")
+DEFAULT_THREATS = ("worst-case", "estimated-channel", "surrogate", "unknown-channel", "universal", "jammer")

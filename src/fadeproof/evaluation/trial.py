@@ -1,21 +1,24 @@
 """Running every row of an audit over the same scenes, chunk by chunk, on a grid of budgets that may grow."""
 
+import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from fadeproof.attacks.model import Model
-from fadeproof.attacks.view import Goal, LeastPower, Side
-from fadeproof.channels import Channel
+from fadeproof.attacks.view import Goal, LeastPower
 from fadeproof.core import progress
-from fadeproof.core.errors import blaming
+from fadeproof.core.errors import blaming, require
+from fadeproof.core.power import energy, to_db
 from fadeproof.core.seeds import Streams, seeded
+from fadeproof.evaluation.adversary import Adversary, Means
 from fadeproof.evaluation.judge import judge
 from fadeproof.evaluation.scene import Scene
 from fadeproof.evaluation.tally import Tally
+from fadeproof.evaluation.victim import Victim, reference_energy
 
 STEP_DB = 2
 USUAL_GRID_DB = (-40, 0)  # of the power that arrives, relative to the frame's
@@ -28,40 +31,49 @@ _CHUNK_SAMPLES = {"cpu": 2**22, "cuda": 2**26}
 
 @dataclass
 class Trial:
-    """The F frames under attack, and everything that the rows share."""
+    """The frames under attack, and everything that the rows share. The first victim is the one that is reported."""
 
-    model: Model
-    frames: Tensor  # complex64 (F, N), on the CPU
-    labels: Tensor
-    index: Tensor  # in the source
-    reference_energy: Tensor
-    channel: Channel
+    victims: list[Victim]
+    models: list[Model]  # of each victim, as checked
+    attacked: Tensor  # positions among the judged frames
     goal: Goal
-    side: Side
-    effort: float
-    seed: int
+    means: Means
     rows: list[Tally]
     best: Tally  # each frame's weakest successful waveform, from any row
     budget_db: list[float] = field(default_factory=list)
 
-    def _scenes(self, budgets: int) -> Iterator[tuple[slice, Scene]]:
-        device = self.side.spectrum.device
-        size = max(1, _CHUNK_SAMPLES[device.type] // (max(budgets, 16) * self.frames.shape[1]))
-        for start in range(0, len(self.frames), size):
-            rows = slice(start, min(start + size, len(self.frames)))
-            frames, labels, energy, index = (
-                part[rows].to(device) for part in (self.frames, self.labels, self.reference_energy, self.index)
-            )
-            streams = Streams.of(self.seed, "scene", index)
-            yield rows, Scene(self.model.receiver, frames, labels, energy, self.channel, streams)
+    @cached_property
+    def adversaries(self) -> dict[str, list[Adversary]]:
+        """By the name of its threat, the adversary as it faces each victim."""
+        pairs = list(zip(self.victims, self.models, strict=True))
+        return {row.threat.name: [Adversary(row.threat, *pair, self.means) for pair in pairs] for row in self.rows}
+
+    @cached_property
+    def reference_energy(self) -> Tensor:
+        """Of each attacked frame."""
+        return reference_energy(self.victims[0].judged, self.means.axis)[self.attacked]
+
+    def _scene(self, rows: slice) -> Scene:
+        chosen, scenes = self.attacked[rows], []
+        device, index = self.victims[0].device, self.victims[0].judged.index[chosen]
+        for number, victim in enumerate(self.victims):
+            frames, labels = victim.judged.samples[chosen].to(device), victim.labels[chosen].to(device)
+            streams = Streams.of(self.means.seed, f"scene {number}" if number else "scene", index.to(device))
+            overheard = victim.overheard[0].samples[chosen].to(device) if victim.overheard else None
+            link = self.reference_energy[rows].to(device), victim.channel, streams, self.means.bandwidth
+            scenes.append(Scene(victim.receiver, frames, labels, *link, overheard))
+        return replace(scenes[0], others=tuple(scenes[1:]))
 
     def run(self, budget_db: list[float]) -> None:
         """Add these rising budgets to every row."""
         pending = [row for row in self.rows if not row.is_least_power]
         activity = "attacking" if not self.budget_db else "extending the grid"
-        for rows, scene in self._scenes(len(budget_db)) if pending else ():
+        count, victim = len(self.attacked), self.victims[0]
+        size = max(1, _CHUNK_SAMPLES[victim.device.type] // (max(len(budget_db), 16) * victim.judged.length))
+        for start in range(0, count, size) if pending else ():
+            scene = self._scene(rows := slice(start, min(start + size, count)))
             for number, row in enumerate(pending):
-                done = (rows.start + len(scene.frames) * number / len(pending)) / len(self.frames)
+                done = (start + len(scene.frames) * number / len(pending)) / count
                 progress.report(f"{activity}: {row.threat.name}, {row.name}", done)
                 self._attack(row, rows, scene, budget_db)
         self.budget_db = sorted(self.budget_db + budget_db)
@@ -69,25 +81,39 @@ class Trial:
     def _attack(self, row: Tally, rows: slice, scene: Scene, budget_db: list[float]) -> None:
         assert row.attack is not None
         start, levels = time.perf_counter(), torch.tensor(budget_db, dtype=torch.float64)
-        self.model.calls.clear()
-        with (
-            seeded(self.seed, row.threat.name, row.name, rows.start, budget_db[0]),
-            blaming(f"attack {row.name}", "it failed", "It must map (view, goal, budgets) to waveforms."),
-        ):
-            view = row.threat.view(scene, self.model, self.side, self.effort)
-            planned = row.attack(view, self.goal, scene.energies(levels))
-            verdicts = judge(scene, row.threat.timing, self.goal, planned, levels)
+        for model in self.models:
+            model.calls.clear()
+        with seeded(self.means.seed, row.threat.name, row.name, rows.start, budget_db[0]):
+            view, *others = map(Adversary.view, self.adversaries[row.threat.name], (scene, *scene.others))
+            view = replace(view, others=tuple(others), is_exact=all(own.is_exact for own in (view, *others)))
+            with blaming(
+                f"attack {row.name}",
+                "it failed",
+                "Check its settings, and that it maps (view, goal, budgets) to waveforms.",
+            ):
+                planned = row.attack(view, self.goal, scene.energies(levels))
+                verdicts = judge(scene, row.threat.timing, self.goal, planned, levels)
         row.is_least_power = isinstance(planned, LeastPower)
         if not row.is_least_power:
             row.add_budgets(rows, budget_db, verdicts)
             verdicts["sent_db"] = verdicts["sent_db"].minimum(levels[:, None].to(verdicts["sent_db"]))
         row.add_least(rows, verdicts)
         self.best.add_least(rows, verdicts | {"sent": verdicts["aligned"]})
-        row.calls += self.model.calls
+        for model in self.models:
+            row.calls += model.calls
         row.seconds += time.perf_counter() - start
 
-    def run_until_every_row_crosses(self, offset_db: float) -> None:
-        """Run the usual grid, moved by `offset_db`, and extend it until each row passes half or the limits are met."""
+    def _grid_offset_db(self) -> float:
+        """The budget at which a waveform arrives about as strong as the frame, to the nearest step."""
+        judged = self.victims[0].judged
+        gain = min(victim.channel.typical_gain(judged.length) for victim in self.victims)
+        require(gain > 0, "the channel passes nothing.")
+        frame_db = to_db(energy(judged.samples)[self.attacked] / self.reference_energy).median()
+        return 10 * round(-math.log10(gain)) + STEP_DB * round(float(frame_db) / STEP_DB)
+
+    def run_until_every_row_crosses(self) -> None:
+        """Run the usual grid, and extend it until each row passes half or the limits are met."""
+        offset_db = self._grid_offset_db()
 
         def grid(first: float, last: float) -> list[float]:
             return [float(budget) for budget in range(round(first), round(last) + 1, STEP_DB)]
@@ -102,7 +128,7 @@ class Trial:
             """Whether a curve is yet to cross, or is still too near half for the crossing's interval to close."""
             return peak < 0.5 or (last == peak and peak < 0.5 + doubt)
 
-        doubt = min(0.2, 1.2 / len(self.frames) ** 0.5)
+        doubt = min(0.2, 1.2 / len(self.attacked) ** 0.5)
         reach, (floor, ceiling) = _EXTENSION_STEPS * STEP_DB, (offset_db + limit for limit in GRID_LIMITS_DB)
         self.run(grid(*(offset_db + end for end in USUAL_GRID_DB)))
         while (top := self.budget_db[-1]) < ceiling and any(

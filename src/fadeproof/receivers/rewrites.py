@@ -140,7 +140,7 @@ class _LargerOfPairs(torch.autograd.Function):
 def _max_pool2d(x: Tensor, size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, **named: Any) -> Tensor:
     in_pairs = size == (stride or size) == (1, 2) and padding in (0, (0, 0)) and dilation in (1, (1, 1))
     if in_pairs and x.shape[-1] % 2 == 0 and not x.is_cuda:
-        return _LargerOfPairs.apply(x)
+        return _LargerOfPairs.apply(x)  # type: ignore[no-untyped-call]
     return F.max_pool2d(x, size, stride, padding, dilation, **named)
 
 

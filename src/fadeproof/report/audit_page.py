@@ -3,12 +3,22 @@
 from pathlib import Path
 from typing import Any
 
+from fadeproof.evaluation.metrics import METRICS
 from fadeproof.formats.output import write_csv
 from fadeproof.report import audit_figures, audit_tables
 from fadeproof.report.audit_tables import Record
 from fadeproof.report.page import write_page
 
-_PER_BUDGET = ("budget_db", "success", "success_low", "success_high", "accuracy", "accuracy_low", "accuracy_high")
+_PER_BUDGET = (
+    "budget_db",
+    "success",
+    "success_low",
+    "success_high",
+    "accuracy",
+    "accuracy_low",
+    "accuracy_high",
+    *METRICS,
+)
 
 
 def write_audit(folder: Path, record: Record, frames: dict[str, list[Any]]) -> None:

@@ -70,6 +70,29 @@ def breakdown(record: Record, groups: list[Record], title: str) -> Table:
     return Table([title, "Frames", "Clean accuracy", *threats], rows)
 
 
+def metrics(record: Record) -> Table:
+    """What each row sends and achieves at the first budget that loses half the frames, or else at its best."""
+    columns = {
+        "mr": ("Lost (MR)", "{:.0%}"),
+        "acac": ("ACAC", "{:.2f}"),
+        "actc": ("ACTC", "{:.2f}"),
+        "psr_sent_db": ("PSR sent", "{:.1f} dB"),
+        "psr_arrived_db": ("PSR arrived", "{:.1f} dB"),
+        "pnr_arrived_db": ("PNR arrived", "{:.1f} dB"),
+        "peak_to_average_db": ("Peak to average", "{:z.1f} dB"),
+        "detected": ("Detected", "{:.0%}"),
+    }
+    rows = []
+    for curve in record["curves"]:
+        at = max(range(len(curve["success"])), key=lambda k: min(curve["success"][k], 0.5))
+        cells = ["–" if curve[key][at] is None else form.format(curve[key][at]) for key, (_, form) in columns.items()]
+        calls = sum(curve["model_calls"].values()) / record["attacked_frames"]
+        rows.append(
+            [f"{curve['threat']}: {curve['attack']}", f"{curve['budget_db'][at]:g} dB", *cells, f"{calls:,.0f}"]
+        )
+    return Table(["Row", "Budget", *(title for title, _ in columns.values()), "Model calls a frame"], rows)
+
+
 def assumptions(record: Record) -> Table:
     rows = [[name, *threat["knows"].values()] for name, threat in record["threats"].items()]
     return Table(["Threat", "Of the model it knows", "Of the frame", "Of the channel", "Its transmission is"], rows)

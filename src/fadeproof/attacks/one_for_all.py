@@ -1,0 +1,97 @@
+"""Attacks that need no sight of the frame: one waveform for all, learnt from side frames."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from fadeproof.attacks import jammers
+from fadeproof.attacks.boundary import eased
+from fadeproof.attacks.gradients import OverSideFrames, Usable
+from fadeproof.attacks.loop import climb
+from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.spending import planned_budgets
+from fadeproof.attacks.steps import OnTheSphere
+from fadeproof.attacks.view import Goal, View
+from fadeproof.core.errors import require
+from fadeproof.core.power import scaled, unit, with_energy
+
+_TRIAL_FRAMES = 512  # on which candidate waveforms are compared
+_STARTS = 4
+_BATCH = 64
+_TURNS = 80
+_PLANS_EACH_WAY = 2  # further from the crossing, the last plan is only rescaled
+
+
+def pca(view: View, goal: Goal, budgets: Tensor) -> Tensor:
+    """The first singular vector of the side frames' unit gradients (Sadeghi and Larsson, 2019), in its better sign."""
+    levels_db = view.levels_db(budgets)
+
+    def learn() -> Tensor:
+        side, objective = _side_view(view, goal)
+        slopes = unit(Usable()(side, objective, torch.zeros_like(side.frames), side.streams).slope)
+        vector = torch.linalg.svd(torch.view_as_real(slopes).flatten(1), full_matrices=False).Vh[0]
+        signs = torch.view_as_complex(torch.stack([vector, -vector]).unflatten(1, (-1, 2)))
+        return signs[torch.stack([_success(side, objective, signs, level).argmax() for level in levels_db])]
+
+    return _sent(view, view.side.once(("pca", *levels_db), learn), budgets)
+
+
+def universal(view: View, goal: Goal, budgets: Tensor) -> Tensor:
+    """A waveform trained over side frames, channel draws and whatever of the timing is unknown."""
+    levels_db = view.levels_db(budgets)
+    return _sent(view, view.side.once(("universal", *levels_db), partial(_train, view, goal, levels_db)), budgets)
+
+
+def _sent(view: View, waveforms: Tensor, budgets: Tensor) -> Tensor:
+    """One waveform a budget (budgets, N) for every frame, matched to its channel where that is known."""
+    return with_energy(view.channel.best_guess.adjoint(waveforms[:, None].expand(-1, len(view), -1)), budgets)
+
+
+def _side_view(view: View, goal: Goal, softness: float | None = None) -> tuple[View, Objective]:
+    side = view.of_side()
+    side = side[side.rows[goal.covers(side.labels)]]
+    require(len(side), "the model takes none of the side frames for a class to attack.")
+    return side, Objective.of(side, goal, softness)
+
+
+def _success(side: View, objective: Objective, waveforms: Tensor, level_db: float) -> Tensor:
+    """The share of side frames that each unit waveform (W, N) fools at this budget, all on the same draws: (W,)."""
+    streams = side.streams[:1].fork("trial").repeat(side.turns(_TRIAL_FRAMES))
+    rows = streams.integers(len(side))[:, 0]
+    drawn = side[rows].drawn(streams)
+    sent = scaled(waveforms[:, None], (drawn.reference_energy * 10 ** (level_db / 10)).sqrt())
+    logits = side.model.logits((drawn.frames + drawn.channel.best_guess.apply(sent)).flatten(0, 1))
+    return (objective[rows].margin(logits.unflatten(0, sent.shape[:2])) > 0).float().mean(1)
+
+
+def _train(view: View, goal: Goal, levels_db: list[float]) -> Tensor:
+    """Unit waveforms (budgets, N). Starts race near half success, and the winner is adapted to other budgets."""
+    side, objective = _side_view(view, goal, softness=0.1)
+    plans = planned_budgets(levels_db)
+
+    def refine(waveforms: Tensor, plan: int, share: float, batch: int) -> Tensor:
+        turns = side.turns(share * _TURNS)
+        budget = side.reference_energy.new_full((len(waveforms),), 10 ** (levels_db[plans[plan][0]] / 10))
+        step = OnTheSphere(budget, partial(eased, 0.4, 0.03, turns=turns), momentum=0.6)
+        start, fresh = with_energy(waveforms, budget), side.forked("plan", plan, batch)
+        return unit(climb(fresh, objective, OverSideFrames(batch), step, start, range(turns)))
+
+    # The jammers' waveforms are the starts, so that training can only add to them.
+    few = replace(side, streams=side.streams[:1].repeat(_STARTS // 2))
+    ones = side.reference_energy.new_ones(1, _STARTS // 2)
+    starts = torch.cat([jammers.shaped_noise(few, goal, ones)[0], jammers.tone(few, goal, ones)[0]])
+    first = len(plans) - 1
+    while first and _success(side, objective, starts[:1], levels_db[plans[first][0]]) > 0.55:
+        first -= 1
+    raced = refine(starts, first, 0.4, _BATCH // 2)
+    winner = raced[_success(side, objective, raced, levels_db[plans[first][0]]).argmax(), None]
+    winner = refine(winner, first, 1, _BATCH)
+    waveforms = winner.repeat(len(levels_db), 1)
+    for outwards in (range(first + 1, len(plans)), range(first - 1, -1, -1)):
+        current = winner
+        for distance, plan in enumerate(outwards):
+            current = refine(current, plan, 0.4, _BATCH) if distance < _PLANS_EACH_WAY else current
+            waveforms[plans[plan][1]] = current
+    return waveforms

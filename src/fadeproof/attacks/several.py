@@ -1,0 +1,38 @@
+"""One waveform of least energy that fools several receivers, each through its own channel."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fadeproof.attacks.boundary import Search, eased
+from fadeproof.attacks.gradients import Usable, multipliers
+from fadeproof.attacks.least_power import SOFTNESS, bracket, least_power, lengthen, reference_length, shorter_of
+from fadeproof.attacks.loop import Reading, climb
+from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.view import Goal, View
+from fadeproof.core.power import norm, scaled, unit
+
+_TURNS = 48
+
+
+def least_power_for_all(view: View, goal: Goal) -> Tensor:
+    """min ||w|| such that every receiver's margin(x + Hw) > 0: waveforms (B, N), zero where none was found.
+
+    Each receiver's own least-power waveform marks a half-space. The search starts at the nearest point in all of
+    them, which is the answer for linear receivers of two classes.
+    """
+    objective, reference, turns = Objective.of(view, goal, SOFTNESS), reference_length(view), view.turns(_TURNS)
+    alone = torch.stack([least_power(replace(own, others=()), goal) for own in (view, *view.others)])
+    sent = scaled(unit(alone), multipliers(unit(alone), norm(alone))).sum(0)
+    search = Search.starting(sent, 1e3 * torch.maximum(reference, norm(sent)))
+
+    def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
+        return search.newton_step(sent, reading, eased(0.7, 0.1, turn, turns), eased(0.13, 0.01, turn, turns))
+
+    climb(view, objective, Usable(), step, sent, range(turns))
+    sent = lengthen(view, objective, search.best, torch.zeros_like(reference))
+    rows = view.rows[(norm(sent) == 0) | (not all(own.model.trusted for own in (view, *view.others)))]
+    if len(rows):
+        sent[rows] = shorter_of(sent[rows], bracket(view[rows], objective[rows], Usable(), view.turns(80), 0.4))
+    return sent
