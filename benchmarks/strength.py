@@ -1,0 +1,94 @@
+"""What each threat's default attack saves over the published ones, in dB at half success.
+
+    python benchmarks/strength.py DATA [--arch cnn1d] [--part baselines effort autoattack] [--device cuda]
+
+`baselines` compares attacks on the same frames and draws. `effort` compares each default row with ten times the
+effort. `autoattack` compares the frames fooled and the time taken with no channel, at min-power's median budget.
+"""
+
+import argparse
+import math
+
+import fadeproof as fp
+
+from models import radioml, trained
+from timing import hardware
+
+
+def half_db(audit, grid, **options):
+    """The crossing of the strongest row."""
+    curve = audit(psr_db=grid, **options).record["curves"]
+    best = min(curve, key=lambda row: row["db_at_half"])
+    assert best["bound"] == "exact", (options, best["bound"], best["db_at_half"])
+    return best["db_at_half"]
+
+
+def around(db, below=2, above=8):
+    return range(2 * math.floor((db - below) / 2), 2 * math.ceil((db + above) / 2) + 1, 2)
+
+
+def baselines(audit):
+    wide = range(-40, 21, 2)
+    for channel in ("rayleigh", "multipath"):
+        exact = {"channel": channel, "threats": "worst-case"}
+        ours = half_db(audit, wide, **exact)
+        yield f"worst-case, {channel}", ours, "FTHA", half_db(audit, around(ours, 0), attacks="ftha", **exact)
+        yield f"worst-case, {channel}", ours, "MRPP", half_db(audit, wide, attacks="mrpp", **exact)
+    worst, estimated = ours, {"threats": "estimated-channel", "estimators": "sdrnet", "pilot_snr_db": 10}
+    ours = half_db(audit, None, **estimated)
+    yield "estimated-channel", ours, "FTHA", half_db(audit, around(ours, 0), attacks="ftha", **estimated)
+    yield "estimated-channel", ours, "the worst case", worst
+    ours = half_db(audit, None, threats="universal")
+    yield "universal", ours, "PCA", half_db(audit, wide, threats="universal", attacks="pca")
+    yield "universal", ours, "the best jammer", half_db(audit, wide, threats="jammer")
+
+
+def effort(audit):
+    for curve in audit().record["curves"]:
+        if curve["threat"] != "jammer" and curve["attack"] != "best":
+            more = half_db(audit, around(curve["db_at_half"], 8, 2), threats=curve["threat"], effort=10)
+            yield curve["threat"], curve["db_at_half"], "ten times the effort", more
+
+
+def autoattack(audit):
+    options = {"channel": "none", "threats": "worst-case", "count": 512}
+    budget = round(audit(**options).curve("worst-case")["db_at_half"])
+    ours, theirs = (
+        audit(attacks=name, psr_db=[budget], **options).curve("worst-case") for name in ("min-power", "autoattack")
+    )
+    print(
+        f"At {budget} dB, min-power fools {ours['success'][0]:.1%} in {ours['seconds']:.1f} s, and AutoAttack "
+        f"{theirs['success'][0]:.1%} in {theirs['seconds'] / ours['seconds']:.0f} times as long."
+    )
+    return ()
+
+
+PARTS = {part.__name__: part for part in (baselines, effort, autoattack)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--arch", nargs="+", default=["cnn1d", "cnn2d"])
+    parser.add_argument("--part", nargs="+", default=list(PARTS), choices=PARTS)
+    parser.add_argument("--frames", type=int, default=512)
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
+    print(hardware())
+    print("| Model | Threat | Half lost | Against | Half lost | Saved |")
+    for arch in arguments.arch:
+        receiver, frames = trained(arguments.data, arch), radioml(arguments.data)
+
+        def audit(receiver=receiver, frames=frames, **options):
+            return fp.audit(receiver, frames, **{"count": arguments.frames, "device": arguments.device} | options)
+
+        for part in arguments.part:
+            for threat, ours, other, theirs in PARTS[part](audit):
+                print(
+                    f"| {arch} | {threat} | {ours:.1f} dB | {other} | {theirs:.1f} dB | {theirs - ours:.1f} dB |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()
