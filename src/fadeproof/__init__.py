@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fadeproof.core.frames import Frames as Frames
     from fadeproof.evaluation.threats import Threat as Threat
     from fadeproof.formats.data import load as load
-    from fadeproof.formats.numpy_files import save as save
+    from fadeproof.formats.data import save as save
     from fadeproof.receivers.loading import load_receiver as load_receiver
     from fadeproof.receivers.receiver import Receiver as Receiver
     from fadeproof.signals.generator import generate as generate
@@ -36,7 +36,7 @@ _HOMES = {
     "load": "formats.data",
     "load_receiver": "receivers.loading",
     "train": "api.training",
-    "save": "formats.numpy_files",
+    "save": "formats.data",
     "train_estimator": "api.estimate",
 }
 __all__ = ["InputError", *_PACKAGES, *_HOMES]

@@ -13,6 +13,11 @@ from fadeproof.core.layouts import as_array
 
 MAX_CLASSES = 10_000
 
+_MODULATION = re.compile(
+    r"(a?psk|qam|[fa]sk|pam)\d+|(b|d|db|q|oq|dq)psk|(g|cp)fsk|g?msk|ook|ofdm|(wb|nb)?fm|am([dslu]sb(sc|wc)?)?"
+)
+_NOTHING = re.compile(r"(?<![a-z])(noise|idle|silence|awgn|empty|vacant|unoccupied|background|no ?signal)(?![a-z])")
+
 
 def canonical(name: str) -> str:
     """A key that ignores case, separators and which side the order is written on.
@@ -21,6 +26,20 @@ def canonical(name: str) -> str:
     True
     """
     return re.sub(r"^(\d+)([a-z]+)$", r"\2\1", re.sub(r"[\s_-]", "", name.casefold()))
+
+
+def is_modulation(name: str) -> bool:
+    """Whether this is the usual name of one modulation, and so surely meant as a class."""
+    return bool(_MODULATION.fullmatch(canonical(name)))
+
+
+def is_noise(name: str) -> bool:
+    """Whether this class stands for an empty channel.
+
+    >>> [is_noise(name) for name in ("Noise", "idle_01", "no-signal", "psk_noisy")]
+    [True, True, True, False]
+    """
+    return bool(_NOTHING.search(re.sub(r"[_-]", " ", name.casefold())))
 
 
 def as_names(names: ArrayLike) -> tuple[str, ...]:
@@ -38,7 +57,7 @@ def merge(names: Sequence[str]) -> tuple[Tensor, tuple[str, ...]]:
     """Each name's position among the distinct classes, and those classes as first spelt."""
     first: dict[str, tuple[int, str]] = {}
     positions = [first.setdefault(canonical(name), (len(first), name))[0] for name in names]
-    return torch.tensor(positions), tuple(name for _, name in first.values())
+    return torch.tensor(positions, dtype=torch.int64), tuple(name for _, name in first.values())
 
 
 def encode(labels: ArrayLike | Tensor, classes: ArrayLike | None) -> tuple[Tensor, tuple[str, ...]]:
@@ -52,6 +71,7 @@ def encode(labels: ArrayLike | Tensor, classes: ArrayLike | None) -> tuple[Tenso
     values = values.ravel()
     if values.dtype.kind in "SUO":
         distinct, inverse = np.unique(values, return_inverse=True)
+        require(len(distinct) <= MAX_CLASSES, f"its {len(distinct):,} classes are over the limit of {MAX_CLASSES:,}.")
         positions, found = merge(as_names(distinct))
         return torch.tensor(match(found, names or found, "the class list"))[positions][inverse], names or found
     whole = values.dtype.kind in "biuf" and (values.astype(float) % 1 == 0).all()

@@ -3,8 +3,9 @@
 import copy
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +13,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from fadeproof.core import classes as names
-from fadeproof.core.errors import InputError, require
+from fadeproof.core.errors import InputError, blaming, require
 from fadeproof.core.layouts import as_array, to_complex
 from fadeproof.core.power import from_db, power
 
 MAX_SAMPLES_IN_MEMORY = 2**30  # 8 GiB of complex64
+MAX_FRAMES = 2**24
+MAX_FRAME_SAMPLES = 2**20
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,16 @@ class Stored:
     count: int
     length: int
     read: Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What reading the files showed, beyond the frames themselves."""
+
+    notes: tuple[str, ...] = ()  # for whoever reads a result
+    facts: dict[str, Any] = field(default_factory=dict)  # about recordings, for `inspect`
+    named_by_files: bool = False  # the labels are only file names, which may not be classes at all
+    recut: "Callable[[int], Frames] | None" = None  # the same recordings in frames of another length
 
 
 class Frames:
@@ -46,12 +59,15 @@ class Frames:
         noise_power: ArrayLike | Tensor | None = None,
         bursts: ArrayLike | Tensor | None = None,
         name: str = "the frames",
+        origin: Origin | None = None,
     ) -> None:
         if not isinstance(samples, Stored):
             held = to_complex(samples)
             samples = Stored(len(held), held.shape[1], held.__getitem__)
+        check_size(samples.count, samples.length)
         self._stored = samples
         self.name = name
+        self.origin = origin or Origin()
         self.index = torch.arange(samples.count)
         self.classes: tuple[str, ...] = ()
         self._columns: dict[str, Tensor] = {}
@@ -82,6 +98,12 @@ class Frames:
         vars(chosen).pop("samples", None)
         return chosen
 
+    def unlabelled(self) -> "Frames":
+        """These frames without their labels."""
+        bare = copy.copy(self)
+        bare.classes, bare._columns = (), {key: column for key, column in self._columns.items() if key != "labels"}
+        return bare
+
     @property
     def source(self) -> "Frames":
         """Every frame of the data that these were selected from."""
@@ -100,7 +122,8 @@ class Frames:
             f"{self.name}: {len(self):,} frames of {self.length:,} samples are over the limit of "
             f"{MAX_SAMPLES_IN_MEMORY:,} samples in memory. Select fewer, for example with --snr.",
         )
-        return self._stored.read(self.index) if len(self) else torch.empty(0, self.length, dtype=torch.complex64)
+        with blaming(self.name, "its samples cannot be read", "Check that the file is whole."):
+            return self._stored.read(self.index) if len(self) else torch.empty(0, self.length, dtype=torch.complex64)
 
     def _column(self, key: str) -> Tensor | None:
         return self._columns[key][self.index] if key in self._columns else None
@@ -147,6 +170,7 @@ class Frames:
                 f"Choose a range within {labelled.min():g} to {labelled.max():g}.",
             )
         if classes is not None:
+            require(self.classes, f"{self.name}: the frames have no labels to select by.")
             wanted = names.match(names.as_names(classes), self.classes, self.name)
             keep &= torch.isin(self._columns["labels"][self.index], torch.tensor(wanted))
         return self[keep]
@@ -176,6 +200,15 @@ class Frames:
         return digest.hexdigest()
 
 
+def check_size(count: int, length: int) -> None:
+    """Refuse more frames, or longer ones, than the limits, before anything is allocated for them."""
+    require(count <= MAX_FRAMES, f"its {count:,} frames are over the limit of {MAX_FRAMES:,}. Split the data.")
+    require(
+        length <= MAX_FRAME_SAMPLES,
+        f"its frames of {length:,} samples are over the limit of {MAX_FRAME_SAMPLES:,}. Use shorter frames.",
+    )
+
+
 def concatenate(parts: Sequence[Frames], name: str) -> Frames:
     """One source made of several, with classes merged by name. Samples stay where they are."""
     length = parts[0].length
@@ -186,6 +219,7 @@ def concatenate(parts: Sequence[Frames], name: str) -> Frames:
             "Give data of one frame length.",
         )
     starts = torch.tensor([0, *map(len, parts)]).cumsum(0)
+    check_size(int(starts[-1]), length)
 
     def read(rows: Tensor) -> Tensor:
         samples = torch.empty(len(rows), length, dtype=torch.complex64)
@@ -212,4 +246,8 @@ def concatenate(parts: Sequence[Frames], name: str) -> Frames:
         noise_power=joined([part.noise_power for part in parts]),
         bursts=joined(list(map(bursts, parts, starts))) if any(part.bursts is not None for part in parts) else None,
         name=name,
+        origin=Origin(
+            tuple(dict.fromkeys(note for part in parts for note in part.origin.notes)),
+            named_by_files=all(part.origin.named_by_files for part in parts),
+        ),
     )

@@ -33,7 +33,7 @@ def overlap_reach(frames: Frames) -> int:
 
     Looks for the start of a frame inside the one before, up to a gain, since frames are often scaled one by one.
     """
-    if frames.length <= _PROBE_SAMPLES:
+    if frames.length <= _PROBE_SAMPLES or frames.origin.recut:  # frames that were cut here share no sample
         return 0
     long = [run for run in runs(frames) if len(run) > 1]
     probed = [run[(len(run) - 1) * k // 4] for run in long[:: len(long) // _PROBED_RUNS + 1] for k in (1, 2, 3)]

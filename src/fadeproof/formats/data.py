@@ -1,50 +1,148 @@
-"""Finding the data files under the paths that a user gives, and the reader for each."""
+"""Finding the data files under the paths that a user gives, the reader for each, and writing frames."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from fadeproof.core.classes import is_modulation, is_noise
 from fadeproof.core.errors import blaming, require
-from fadeproof.core.frames import Frames, concatenate
-from fadeproof.formats import numpy_files, radioml
+from fadeproof.core.frames import MAX_FRAME_SAMPLES, Frames, concatenate
+from fadeproof.formats import hdf5, matlab, numpy_files, radioml, raw, sigmf_files, tables, wav
+from fadeproof.formats.cutting import cut
+from fadeproof.formats.source import Part, Recording, Source
 
-# A reader takes the file and the class to use if the file has no labels inside.
-READERS: dict[str, Callable[[Path, str], Frames]] = {
+DEFAULT_SAMPLES = 128
+_LONGEST_USUAL_FRAME = 1024
+
+READERS: dict[str, Callable[[Source], Sequence[Part]]] = {
     ".npz": numpy_files.read_npz,
     ".npy": numpy_files.read_npy,
-    ".pkl": radioml.read_pickle,
-    ".pickle": radioml.read_pickle,
-    ".dat": radioml.read_pickle,
-    ".h5": radioml.read_hdf5,
-    ".hdf5": radioml.read_hdf5,
+    **dict.fromkeys((".pkl", ".pickle"), radioml.read_pickle),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), hdf5.read_hdf5),
+    ".mat": matlab.read_mat,
+    **dict.fromkeys(tables.SUFFIXES, tables.read_csv),
+    ".wav": wav.read_wav,
+    **dict.fromkeys((sigmf_files.META, sigmf_files.DATA), sigmf_files.read_pair),
+    **dict.fromkeys(sigmf_files.ARCHIVES, sigmf_files.read_archive),
+    **dict.fromkeys(raw.TYPED_SUFFIXES + raw.UNTYPED_SUFFIXES, raw.read_raw),
 }
+_KINDS = "NumPy, RadioML, HDF5, MATLAB, CSV, WAV, SigMF or raw I/Q"
+_PICKLED_DICT = re.compile(rb"\(dp\d+\n|\(d\(|(\x80[\x02-\x05](\x95.{8})?)?\}[q\x94]", re.DOTALL)
 
 
-def load(*paths: str | Path) -> Frames:
-    """Read frames from files and folders.
+def load(
+    *paths: str | Path,
+    samples: int | None = None,
+    dtype: str | None = None,
+    arrays: Mapping[str, str] | None = None,
+    keep_silence: bool = False,
+) -> Frames:
+    """Read frames from files and folders. docs/data.md describes every format.
 
-    A file with no labels inside is one class: that of the sub-folder that it is in, or else its own name.
+    A recording is cut into frames of `samples`; by default 128, or the length of the model that it is audited with.
+    `dtype` is the sample type of raw files, and `arrays` says which array is `x`, `y` or `snr`. A file with no labels
+    inside is one class: that of the sub-folder that it is in, or else its own name.
     """
     require(paths, "no data was given. Name a file or a folder of frames.")
-    files = {file.resolve(): (file, name) for path in paths for file, name in _files(Path(path).expanduser())}
-    parts = []
-    for file, default_class in files.values():
-        with blaming(file, "it cannot be read", f"Check that it is a whole {file.suffix} file of frames."):
-            parts.append(READERS[file.suffix.lower()](file, default_class))
-    return parts[0] if len(parts) == 1 else concatenate(parts, ", ".join(map(str, paths)))
+    require(samples is None or 1 < samples <= MAX_FRAME_SAMPLES, f"--samples must be from 2 to {MAX_FRAME_SAMPLES:,}.")
+    found = [source for path in paths for source in _sources(Path(path).expanduser(), len(paths) > 1)]
+    sources = _without_datasets({source.path.resolve(): source for source in found})
+    files = {file for source in found for file in (source.path, source.path.with_suffix(sigmf_files.DATA))}
+    verify = sum(file.stat().st_size for file in files if file.exists()) <= sigmf_files.VERIFIED_BYTES
+    parts: list[Part] = []
+    for source in sources:
+        with blaming(source.path, "it cannot be read", f"Check that it is a whole {_suffix(source.path)} file."):
+            require(source.path.stat().st_size, "it is empty. Copy the file again, or remove it.")
+            source = replace(source, samples=samples, dtype=dtype, arrays=arrays or {}, verify=verify)
+            parts += _reader(source)(source)
+    name = str(sources[0].path) if len(sources) == 1 else ", ".join(map(str, paths))
+    framed = [part for part in parts if isinstance(part, Frames)]
+    recordings = [part for part in parts if isinstance(part, Recording)]
+    if not recordings:
+        return framed[0] if len(framed) == 1 else concatenate(framed, name)
+
+    def in_frames_of(length: int) -> Frames:
+        frames = cut(recordings, length, keep_silence, name)
+        if not framed:
+            frames.origin = replace(frames.origin, recut=in_frames_of)
+            return frames
+        joined = concatenate([*framed, frames], name)
+        total = frames.origin.facts["samples"] + length * sum(map(len, framed))
+        joined.origin = replace(joined.origin, facts=frames.origin.facts | {"samples": total})
+        return joined
+
+    return in_frames_of(framed[0].length if framed else samples or _usual_length(recordings))
 
 
-def _files(path: Path) -> list[tuple[Path, str]]:
+def _usual_length(recordings: list[Recording]) -> int:
+    """The default length of a frame; but short segments that are all of one length are frames already."""
+    sizes = [segment.stop - segment.start for recording in recordings for segment in recording.segments]
+    if len(sizes) > 1 and len(set(sizes)) == 1 and sizes[0] <= _LONGEST_USUAL_FRAME:
+        return max(2, sizes[0])
+    return max(2, min(DEFAULT_SAMPLES, max(sizes, default=0)))
+
+
+def save(path: str | Path, frames: Frames) -> None:
+    """Write frames to an .npz file, a SigMF pair (.sigmf-meta) or a SigMF archive (.sigmf)."""
+    path, suffixes = Path(path), (sigmf_files.META, sigmf_files.DATA, sigmf_files.ARCHIVE)
+    require(path.suffix.lower() in (".npz", *suffixes), f"{path}: end the name in .npz, .sigmf-meta or .sigmf.")
+    (sigmf_files.write_sigmf if path.suffix.lower() in suffixes else numpy_files.write_npz)(path, frames)
+
+
+def _suffix(path: Path) -> str:
+    double = "".join(path.suffixes[-2:]).lower()
+    return double if double in READERS else path.suffix.lower()
+
+
+def _reader(source: Source) -> Callable[[Source], Sequence[Part]]:
+    suffix = _suffix(source.path)
+    if suffix == ".dat":  # RadioML's pickles share this extension with raw captures
+        with source.path.open("rb") as file:
+            if _PICKLED_DICT.match(file.read(16)):
+                return radioml.read_pickle
+    if suffix == sigmf_files.DATA and source.dtype and not source.path.with_suffix(sigmf_files.META).exists():
+        return raw.read_raw
+    require(suffix in READERS or source.dtype, f"its extension is not that of a {_KINDS} file. {raw.ASK_FOR_TYPE}")
+    return READERS.get(suffix, raw.read_raw)
+
+
+def _sources(path: Path, is_one_of_several: bool) -> Iterator[Source]:
     """The data files at `path`, each with its default class."""
     require(path.exists(), f"{path}: there is no such file or folder. Check the path.")
-    kinds = ", ".join(READERS)
-    if not path.is_dir():
-        require(path.suffix.lower() in READERS, f"{path}: this is not a known kind of data file. Use one of {kinds}.")
-        return [(path, path.stem)]
-    found = []
-    for file in sorted(path.rglob("*")):
-        inside = file.relative_to(path).parts
-        hidden = any(part.startswith(".") or part == "__MACOSX" for part in inside)
-        if file.suffix.lower() in READERS and file.is_file() and not hidden:
-            found.append((file, inside[0] if len(inside) > 1 else file.stem))
-    require(found, f"{path}: this folder holds no data files. Give a folder with {kinds} files.")
-    return found
+    files = sorted(_files_under(path, set())) if path.is_dir() else [path]
+    require(files, f"{path}: this folder holds no data files. Give a folder with {_KINDS} files.")
+    for file in files:
+        inside, folder = file.relative_to(path).parts, file.absolute().parent.name
+        stem = file.name[: len(file.name) - len(_suffix(file))]
+        if len(inside) > 1:  # of several levels of folders, the one named for a modulation, or else the first
+            yield Source(file, next(filter(is_modulation, inside[:-1]), inside[0]))
+        elif not is_modulation(stem) and (is_modulation(folder) or (inside and is_noise(folder))):
+            yield Source(file, folder)
+        elif inside and is_one_of_several and len({f.stem for f in files}) > 1 and not is_modulation(stem):
+            yield Source(file, folder, named_by_file=True)
+        else:
+            yield Source(file, stem, named_by_file=True)
+
+
+def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
+    """Links to folders are followed, since classes are often gathered that way, but never in a circle."""
+    for file in () if folder.resolve() in above else folder.iterdir():
+        if file.name.startswith(".") or file.name == "__MACOSX":
+            continue
+        if file.is_dir():
+            yield from _files_under(file, above | {folder.resolve()})
+        elif _suffix(file) in READERS and file.is_file():
+            with blaming(file, "it cannot be read", "Move it out of the folder."):
+                if _suffix(file) not in tables.SUFFIXES or tables.holds_samples(file):
+                    yield file
+
+
+def _without_datasets(sources: dict[Path, Source]) -> list[Source]:
+    """The sources, with each SigMF recording only once: as its metadata."""
+    for path, source in list(sources.items()):
+        if _suffix(source.path) == sigmf_files.META:
+            with blaming(source.path, "it cannot be read", "Check that it is whole SigMF metadata."):
+                if (dataset := sigmf_files.dataset_of(source.path).resolve()) != path:
+                    sources.pop(dataset, None)
+    return list(sources.values())
