@@ -15,6 +15,10 @@ def train(
     data: options.Data = None,
     arch: Annotated[str, typer.Option(help="cnn1d or cnn2d.")] = "cnn1d",
     snr: options.SnrSelection = None,
+    samples: options.Samples = None,
+    dtype: options.DType = None,
+    arrays: options.Arrays = None,
+    keep_silence: options.KeepSilence = False,
     scale: Annotated[str, typer.Option(help=options.SCALE_HELP)] = "unit-power",
     epochs: Annotated[
         int | None, typer.Option(help="By default 16 for cnn1d and 20 for cnn2d, or more for a small set.")
@@ -27,11 +31,14 @@ def train(
         from fadeproof.formats import model_file, output
 
         with output.replacing(model_file.checked_name(out)) as temporary:  # a bad --out shows before the training
-            frames = options.frames_from(data, snr, generated=44_000, default_snr="0:18", seed=seed)
+            how = options.reading(samples, dtype, arrays, keep_silence)
+            frames = options.frames_from(data, snr, generated=44_000, default_snr="0:18", seed=seed, **how)
             trained = fp.train(frames, arch, scale=scale, epochs=epochs, seed=seed, device=device)
             trained.save(temporary)
     record = trained.record
     counts, scores = record["frames"], record["validation_accuracy"]
+    for note in frames.origin.notes:
+        typer.echo(note)
     if record["silent_frames"]:
         typer.echo(f"Left out {record['silent_frames']:,} frames whose samples are all zero.")
     typer.echo(

@@ -6,17 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from fadeproof.core.classes import canonical, numbered
+from fadeproof.core.classes import canonical, is_modulation, is_noise, numbered
 from fadeproof.core.errors import InputError, require
 from fadeproof.core.frames import Frames
 from fadeproof.core.runs import sample_evenly
 from fadeproof.core.seeds import Streams
 from fadeproof.formats.radioml import CLASSES_2018
 from fadeproof.receivers.front_end import LAYOUTS, SCALES
-from fadeproof.receivers.outputs import kind_of, to_logits
+from fadeproof.receivers.outputs import Network, kind_of, to_logits
 from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.twins import with_twin
+from fadeproof.receivers.wrappers import Declared, TakesNumPy
 from fadeproof.signals.generator import CLASSES as CLASSES_2016
 
 _PROBE_FRAMES = 192
@@ -32,18 +34,42 @@ class _Trial:
     accuracy: float  # the mean over classes
 
 
+def frames_for(receiver: Receiver, frames: Frames) -> tuple[Frames, list[str]]:
+    """The frames as this receiver is to get them, and notes on how they were read.
+
+    Recordings are cut at its length. Labels that are only the names of files are dropped if none names a class.
+    """
+    recut = frames.origin.recut
+    if recut and receiver.samples not in (None, frames.length) and len(frames) == len(frames.source):
+        frames = recut(int(receiver.samples or 0))
+    known = set(map(canonical, receiver.classes))
+
+    def is_class(name: str) -> bool:
+        is_sensing = not known and len(frames.classes) > 1 and is_noise(name)
+        return canonical(name) in known or is_modulation(name) or is_sensing or (name.isdigit() and not recut)
+
+    if frames.origin.named_by_files and not any(map(is_class, frames.classes)):
+        frames = frames.unlabelled()
+    return frames, list(frames.origin.notes)
+
+
 def adapt(receiver: Receiver, frames: Frames, device: torch.device) -> tuple[Receiver, list[str]]:
     """The receiver on `device` with every setting filled in, and a note on each setting that was chosen for it."""
     require(
         receiver.samples in (None, frames.length),
-        f"{receiver.name} takes frames of {receiver.samples} samples, but those of {frames.name} have {frames.length}.",
+        f"{receiver.name} takes frames of {receiver.samples} samples, but those of {frames.name} have {frames.length}. "
+        f"Give it frames of {receiver.samples} samples, or recordings, which are cut to fit.",
     )
-    given = receiver = receiver.on(device)
     if not (receiver.scale and receiver.layout and receiver.classes) and (snr_db := frames.snr_db) is not None:
         frames = frames[snr_db >= snr_db.median()]  # where a right guess stands out
     probe = sample_evenly(frames, _PROBE_FRAMES, seed=0).audible()
     samples = probe.samples.to(device)
-    layouts = _layouts(receiver, samples)
+    receiver, notes = _settle(receiver.on(device), probe, samples)
+    return with_twin(receiver, samples), notes
+
+
+def _settle(given: Receiver, probe: Frames, samples: Tensor) -> tuple[Receiver, list[str]]:
+    receiver, layouts = _calling(given, samples)
     receiver = replace(receiver, layout=layouts[0], scale=receiver.scale or "unit-power").batched_for(samples)
     if receiver.output is None:
         receiver = replace(receiver, output=kind_of(_varied_scores(receiver, samples[:8])))
@@ -51,16 +77,42 @@ def adapt(receiver: Receiver, frames: Frames, device: torch.device) -> tuple[Rec
     orders = _class_orders(given, probe, columns)
     scales = [given.scale] if given.scale else list(SCALES)
     candidates = [replace(receiver, layout=layout, scale=scale) for layout in layouts for scale in scales]
-    if len(candidates) * len(orders) == 1 or (probe.labels is None and given.scale):
+    if probe.labels is None:
+        require(
+            given.scale,
+            f"{given.name}: {probe.name} has no labels, so the model's input scaling cannot be found. "
+            f"Pass --scale, one of {', '.join(SCALES)}.",
+        )
+        require(
+            len(layouts) == 1 or layouts[0] in ("2xn", "1x2xn", "2xnx1"),
+            f"{given.name}: without labels its layout cannot be found. Pass --layout, one of {', '.join(layouts)}.",
+        )
         return replace(candidates[0], classes=orders[0]), []
-    require(probe.labels is not None, f"{given.name}: without labels its scaling cannot be found. Pass --scale.")
+    is_guessed = not given.classes and orders != [numbered(columns)]
+    if len(candidates) == 1 and not is_guessed:
+        return replace(candidates[0], classes=orders[0]), []
     best = _best_fit(
         given, _trials(candidates, orders, probe, samples), len(probe.labels_among(orders[0], given.name).unique())
     )
-    chosen = {"scale": len(scales) > 1, "layout": best.receiver.layout != layouts[0], "classes": len(orders) > 1}
+    chosen = {"scale": len(scales) > 1, "layout": best.receiver.layout != layouts[0], "classes": is_guessed}
     found = [f"{key} {_text(getattr(best.receiver, key))}" for key, was_chosen in chosen.items() if was_chosen]
     note = f"The labelled frames were used to choose {' and '.join(found)} ({best.accuracy:.0%} right)."
     return best.receiver, [note] if found else []
+
+
+def _calling(receiver: Receiver, samples: Tensor) -> tuple[Receiver, list[str]]:
+    """The receiver and its layouts. A function may want NumPy arrays, and a traced model one frame at a time."""
+    try:
+        return receiver, _layouts(receiver, samples)
+    except InputError:
+        module = receiver.module
+        if isinstance(module, nn.Module):
+            other: Network = Declared(module, (), most=1)
+        else:
+            other = TakesNumPy(module)
+        with suppress(InputError):
+            return (changed := replace(receiver, module=other)), _layouts(changed, samples)
+        raise
 
 
 def _text(setting: str | tuple[str, ...]) -> str:

@@ -1,6 +1,8 @@
-"""Receivers from files: our own model files, and any torch module as `file.py:factory` with its weights."""
+"""Receivers from files: our own, those of other frameworks, and `file.py:name` for a module or a function."""
 
-from collections.abc import Sequence
+import hashlib
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,13 +15,24 @@ from fadeproof.core.seeds import seeded
 from fadeproof.core.splits import Split
 from fadeproof.formats import model_file
 from fadeproof.formats.checkpoints import read_weights
+from fadeproof.receivers.keras_files import load_keras
 from fadeproof.receivers.networks import ARCHITECTURES
+from fadeproof.receivers.onnx.runtime import load_onnx
 from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.torch_files import load_torch
+from fadeproof.receivers.wrappers import Imported, WithFrontEnd
 
 BUNDLED = Path(__file__).with_name("bundled.safetensors")
+TORCH_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".jit", ".torchscript", ".ckpt")
+MAX_MODEL_BYTES = 2**30
 MAX_FRAME_SAMPLES = 2**14  # of the built-in networks; cnn2d's dense layer grows with the frame
 
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")  # DataParallel, torch.compile and Lightning add these
+_LOADERS: dict[str, Callable[[Path, bool], Imported]] = {
+    ".onnx": load_onnx,
+    **dict.fromkeys((".keras", ".h5", ".hdf5"), load_keras),
+    **dict.fromkeys(TORCH_SUFFIXES, load_torch),
+}
 
 
 def load_receiver(
@@ -29,23 +42,53 @@ def load_receiver(
     classes: Sequence[str] = (),
     scale: str | None = None,
     layout: str | None = None,
+    front_end: str | Callable[[Tensor], Any] | None = None,
     trust: bool = False,
 ) -> Receiver:
-    """A receiver from a fadeproof model file or `file.py:factory`; with no `model`, the bundled classifier.
+    """A receiver from a model file or `file.py:name`; with no `model`, the bundled classifier. See docs/models.md.
 
-    `classes`, `scale` and `layout` replace what the file says. Only `trust` lets a weights file run code.
+    `classes`, `scale` and `layout` replace what the file says. Only `trust` lets a model or weights file run code.
     """
     settings: dict[str, Any] = {"name": "the bundled classifier" if model is None else str(model)}
+    path, inputs = Path(model or BUNDLED).expanduser(), list[str]()
     if plugins.is_plugin(str(model)):
-        module = _from_factory(str(model))
-    else:
-        module, stored = _from_model_file(Path(model or BUNDLED).expanduser())
+        module = _from_plugin(str(model), has_weights=weights is not None)
+    elif path.suffix.lower() == model_file.SUFFIX:
+        module, stored = _from_model_file(path)
         settings |= stored
+    else:
+        require(weights is None, f"{path}: this model has its own weights. --weights is for file.py:factory.")
+        imported = import_model(path, trust)
+        module, inputs = imported.network, [port.name for port in imported.inputs]
+        settings |= {"candidates": imported.twins, "no_twin": imported.no_twin}
+        settings["file_sha256"] = hashlib.sha256(imported.content).hexdigest() if imported.content else ""
+        settings["samples"] = imported.inputs[0].samples if len(inputs) == 1 and front_end is None else None
     if weights is not None:
         _load_weights(module, read_weights(Path(weights).expanduser(), trust), str(weights))
         settings["split"] = None
     settings |= {key: value for key, value in {"classes": classes, "scale": scale, "layout": layout}.items() if value}
+    if front_end is not None:
+        require(layout is None, "give --front-end or --layout, not both: a front end makes the model's input itself.")
+        function = plugins.load_plugin(front_end) if isinstance(front_end, str) else front_end
+        require(callable(function), f"{front_end}: a front end is a function of complex frames.")
+        module, *twins = (WithFrontEnd(function, part, inputs) for part in (module, *settings.get("candidates", ())))
+        settings |= {"candidates": tuple(twins), "layout": "complex"}
     return Receiver(module, **settings)
+
+
+def import_model(path: Path, trust: bool) -> Imported:
+    """The model in an ONNX, Keras or torch file."""
+    require(path.exists(), f"{path}: there is no such file. Check the path.")
+    require(
+        path.is_file() and path.suffix.lower() in _LOADERS,
+        f"{path}: this is not a known kind of model file. Give an ONNX, Keras (.keras or .h5), torch.export, "
+        "TorchScript or fadeproof file, or file.py:factory with --weights.",
+    )
+    size = path.stat().st_size
+    require(size, f"{path}: it is empty. Copy the file again.")
+    require(size <= MAX_MODEL_BYTES, f"{path}: its {size:,} bytes are over the limit of {MAX_MODEL_BYTES:,}.")
+    with blaming(path, "it cannot be loaded", "Check that it is whole, and uses only standard layers."):
+        return _LOADERS[path.suffix.lower()](path, trust)
 
 
 def save_receiver(path: Path, receiver: Receiver, architecture: str, training: dict[str, Any]) -> None:
@@ -69,18 +112,25 @@ def build_network(architecture: str, classes: int, samples: int, seed: int) -> n
         return look_up("architecture", architecture, ARCHITECTURES).build(classes, samples)
 
 
-def _from_factory(spec: str) -> nn.Module:
+def _from_plugin(spec: str, has_weights: bool) -> Any:
+    """The module or function that `file.py:name` is, or that it returns if it can be called with no arguments."""
     with seeded(0, "weights"):
-        factory = plugins.load_plugin(spec)
-        with blaming(spec, "calling it failed", "It must take no arguments and return a torch module."):
-            module = factory if isinstance(factory, nn.Module) else factory()
-    require(isinstance(module, nn.Module), f"{spec}: it gives a {type(module).__name__}. Return a torch module.")
-    return module
+        found = plugins.load_plugin(spec)
+        with blaming(spec, "calling it failed", "A factory must take no arguments and return the model."):
+            if not isinstance(found, nn.Module) and (has_weights or inspect.isclass(found) or _needs_nothing(found)):
+                found = found()
+    is_usable = isinstance(found, nn.Module) or (callable(found) and not has_weights)
+    require(is_usable, f"{spec}: it gives a {type(found).__name__}. Return a torch module.")
+    return found
+
+
+def _needs_nothing(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _from_model_file(path: Path) -> tuple[nn.Module, dict[str, Any]]:
-    require(path.exists(), f"{path}: there is no such file. Check the path.")
-    weights, description = model_file.read_model(path) if path.suffix.lower() == model_file.SUFFIX else ({}, None)
+    weights, description = model_file.read_model(path)
     if description is None:
         raise InputError(
             f"{path}: this is not a model file from `fadeproof train`. If it holds the weights of a torch module, "

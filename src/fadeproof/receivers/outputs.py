@@ -1,13 +1,17 @@
 """From whatever a network returns to logits (B, classes)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from fadeproof.core.classes import as_names, match
 from fadeproof.core.errors import require
+from fadeproof.core.layouts import as_array
 
 Network = Callable[[Tensor], Any]
 
@@ -15,13 +19,42 @@ OUTPUTS = ("logits", "log-probabilities", "probabilities")
 _SQUASHES = {"softmax", "log_softmax", "sigmoid", "special_expit", "special_softmax", "exp"}
 
 
-def scores_in(returned: Any, frames: int) -> Tensor:
-    """The class scores (frames, columns) in what a network returned: a tensor, or the first of several."""
+def first_of(returned: Any) -> Any:
+    """The scores among what a network returned: its `logits`, or else the first of several arrays."""
     if isinstance(returned, Mapping):
         returned = returned["logits"] if "logits" in returned else next(iter(returned.values()))
-    while isinstance(returned, tuple | list):
+    while isinstance(returned, tuple) or (isinstance(returned, list) and _is_batch(returned[0])):
         returned = returned[0]
-    scores = torch.as_tensor(returned)
+    return returned
+
+
+def _is_batch(item: Any) -> bool:
+    """Whether the first item of a list is one of several outputs, rather than the answer for the first frame."""
+    return item.ndim > 0 if isinstance(item, Tensor) else getattr(item, "ndim", 0) > 1
+
+
+def _one_hot(decisions: Any, classes: Sequence[str]) -> Tensor:
+    """Decisions, as positions or names, in the form of probabilities."""
+    require(classes, "it returns decisions, not scores. Pass --classes with the name of each, in order.")
+    if decisions.dtype.kind in "OSU":
+        decisions = np.array(match(as_names(decisions), classes, "the list of classes"))
+    positions = torch.from_numpy(decisions.astype(np.int64).ravel())
+    require(
+        positions.min() >= 0 and positions.max() < len(classes),
+        f"its decisions run from {positions.min()} to {positions.max()}, but {len(classes)} classes are named. "
+        "Pass --classes with the name of each, in order from 0.",
+    )
+    return F.one_hot(positions, len(classes)).float()
+
+
+def scores_in(returned: Any, frames: int, classes: Sequence[str] = ()) -> Tensor:
+    """The class scores (frames, columns) in what a network returned. Bare decisions need their `classes`."""
+    scores = first_of(returned)
+    if not (isinstance(scores, Tensor) and scores.is_floating_point()):
+        values = as_array(scores)
+        if values.dtype.kind in "biuOSU" and values.size == frames:
+            return _one_hot(values, classes)
+        scores = torch.tensor(values.astype(np.float32) if values.dtype.kind in "biu" else values)
     rows_are_frames = frames == 1 or scores.shape[:1] == (frames,)  # a model's own squeeze() drops a batch of one
     require(
         scores.is_floating_point() and rows_are_frames and sum(size > 1 for size in scores.shape) <= 1 + (frames > 1),
@@ -58,21 +91,21 @@ class _LastSquash(TorchFunctionMode):
     argument: Tensor | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in _SQUASHES and args:
+        if getattr(func, "__name__", "").strip("_").partition(".")[0] in _SQUASHES and args:
             self.argument = args[0]
         return func(*args, **(kwargs or {}))
 
 
-def unsquashed(network: Network, inputs: Tensor, kind: str) -> Tensor:
+def unsquashed(network: Network, inputs: Tensor, kind: str, classes: Sequence[str] = ()) -> Tensor:
     """The network's logits, taken from before its final softmax or sigmoid where it has one.
 
     A saturated softmax has neither a margin nor a gradient, which would make the model look safe.
     """
     if kind == "logits":
-        return to_logits(scores_in(network(inputs), len(inputs)), kind)
+        return to_logits(scores_in(network(inputs), len(inputs), classes), kind)
     with _LastSquash() as last:
         returned = network(inputs)
-    scores = scores_in(returned, len(inputs))
+    scores = scores_in(returned, len(inputs), classes)
     logits = to_logits(scores, kind)
     if last.argument is not None and last.argument.numel() == scores.numel():
         inner = _two_columns(last.argument.float().reshape(scores.shape))

@@ -3,10 +3,11 @@
 import copy
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from fadeproof.core.splits import Split
 from fadeproof.receivers.front_end import LAYOUTS, SCALES
 from fadeproof.receivers.outputs import OUTPUTS, Network, scores_in, to_logits
 from fadeproof.receivers.tracing import Trace
+from fadeproof.receivers.wrappers import WithFrontEnd
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,8 @@ class Receiver:
 
     `classes` names the module's outputs in order. Whatever of `classes`, `scale`, `layout` and `output` is left
     out is found from labelled frames when the receiver is audited. The module runs in evaluation mode and is left
-    as it was.
+    as it was. It may be any callable that returns scores, or bare decisions. A `front_end` takes the place of the
+    layout: a differentiable function from the scaled complex frames to the module's input, or a tuple of inputs.
     """
 
     module: Network
@@ -39,15 +42,24 @@ class Receiver:
     samples: int | None = None  # the frame length, where the model takes only one
     split: Split | None = None  # the frames that it saw in training, where known
     batch_size: int = 64
+    front_end: Callable[[Tensor], Any] | None = None  # becomes part of `module`
+    twin: nn.Module | None = None  # a torch copy that was checked against `module`, and gives gradients for it
+    candidates: tuple[nn.Module, ...] = ()  # copies that are yet to be checked
+    no_twin: str = ""  # why no copy can be used
+    file_sha256: str = ""  # of a model whose weights torch cannot see
 
     def __post_init__(self) -> None:
-        require(callable(self.module), f"{self.name}: a receiver needs a torch module, not {type(self.module)}.")
+        require(callable(self.module), f"{self.name}: a receiver needs a module or a function, not {type(self.module)}.")
+        if self.front_end is not None:
+            joined = {"module": WithFrontEnd(self.front_end, self.module), "layout": "complex", "front_end": None}
+            for setting, value in joined.items():
+                object.__setattr__(self, setting, value)
         names = as_names(self.classes.split(",") if isinstance(self.classes, str) else self.classes)
         require(len(merge(names)[1]) == len(names), f"{self.name}: the classes {names} name one class twice.")
         object.__setattr__(self, "classes", names)
         for setting, choices in {"scale": SCALES, "layout": LAYOUTS, "output": OUTPUTS}.items():
-            if (value := getattr(self, setting)) is not None:
-                object.__setattr__(self, setting, look_up(setting, value, {choice: choice for choice in choices}))
+            if (given := getattr(self, setting)) is not None:
+                object.__setattr__(self, setting, look_up(setting, given, {choice: choice for choice in choices}))
 
     @cached_property
     def _modules(self) -> list[nn.Module]:
@@ -66,7 +78,7 @@ class Receiver:
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Evaluation mode for the block; afterwards each layer's mode is as before."""
-        training = [module for module in self._modules if module.training]
+        training = [module for module in self._modules if getattr(module, "training", False)]  # frozen TorchScript
         for module in training:
             module.training = False
         try:
@@ -89,7 +101,8 @@ class Receiver:
         remedy = f"Check that it takes frames of {received.shape[1]} samples."
         with torch.no_grad(), self.evaluating(), blaming(self.name, "it failed on these frames", remedy):
             batches = received.split(self.batch_size)
-            return torch.cat([scores_in(self.module(self.inputs(x)), len(x)).to(x.device) for x in batches])
+            scores = [scores_in(self.module(self.inputs(x)), len(x), self.classes) for x in batches]
+        return torch.cat(scores).to(received.device)
 
     def logits(self, received: Tensor) -> Tensor:
         """The scores as logits (B, classes). Verdicts come from these."""
@@ -104,6 +117,10 @@ class Receiver:
     def decide(self, received: Tensor) -> Tensor:
         """Positions in `classes`: int64 (B,)."""
         return self.logits(received).argmax(1)
+
+    def differentiable(self) -> "Receiver":
+        """The receiver that gradients are taken from: this one, or its twin."""
+        return self if self.twin is None else replace(self, module=self.twin, twin=None)
 
     def trace(self, received: Tensor) -> Trace:
         """A record of one pass over a few of these frames."""
@@ -122,7 +139,7 @@ class Receiver:
 
     def digest(self) -> str:
         """SHA-256 of the weights, classes and scaling."""
-        digest = hashlib.sha256(repr((self.classes, self.scale)).encode())
+        digest = hashlib.sha256((repr((self.classes, self.scale)) + self.file_sha256).encode())
         for tensor in self._tensors():
             digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""ONNX models: verdicts from onnxruntime, and gradients from a torch copy of the graph."""
