@@ -43,7 +43,7 @@ class GradientCopy:
                 modes.enter_context(Passable(self.straight_through))
             if self.rewrite is not None:
                 modes.enter_context(self.rewrite.running(received.device))
-            return unsquashed(self.receiver.module, inputs, self.receiver.output or "logits")
+            return unsquashed(self.receiver.module, inputs, self.receiver.output or "logits", self.receiver.classes)
 
 
 def gradient_copy(
@@ -53,6 +53,7 @@ def gradient_copy(
 
     The choice follows from the model and the processor, never from a timing, so that a run repeats exactly.
     """
+    receiver = receiver.differentiable()
     if receiver.dtype.itemsize < 4 and isinstance(receiver.module, nn.Module):  # half-precision gradients underflow
         receiver = replace(receiver, module=copy_of(receiver.module).float())
     trace = receiver.trace(probe)
