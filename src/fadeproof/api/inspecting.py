@@ -3,27 +3,48 @@
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from fadeproof.core.frames import Frames
-from fadeproof.core.power import power
-from fadeproof.core.runs import overlap_reach, sample_evenly
+from fadeproof.core.errors import blaming
+from fadeproof.evaluation.survey import survey
 from fadeproof.formats import checkpoints, model_file
 from fadeproof.formats.data import load
+from fadeproof.receivers.keras_files import is_keras_hdf5
+from fadeproof.receivers.loading import TORCH_SUFFIXES, import_model
+from fadeproof.receivers.torch_files import kind_of_archive
 
-_MEASURED_SAMPLES = 2**22
-_WEIGHT_SUFFIXES = (model_file.SUFFIX, ".pt", ".pth", ".ckpt")
 
+def inspect(path: str | Path, *, trust: bool = False, **how: Any) -> dict[str, Any]:
+    """Facts about a data file or folder, a model file or a file of weights, as plain values.
 
-def inspect(path: str | Path) -> dict[str, Any]:
-    """Facts about a data file or folder, a model file or a file of weights, as plain values."""
+    `how` takes the options of `load`. Only `trust` lets a model file run code.
+    """
     path = Path(path).expanduser()
-    return _of_weights(path) if path.suffix.lower() in _WEIGHT_SUFFIXES else _of_frames(load(path))
+    suffix = path.suffix.lower() if path.is_file() else ""
+    with blaming(path, "it cannot be read", "Check that it is whole."):
+        is_model = suffix in (".onnx", ".keras", ".pt2") or (suffix in (".h5", ".hdf5") and is_keras_hdf5(path))
+        is_model = is_model or (suffix in TORCH_SUFFIXES and kind_of_archive(path) is not None)
+    if is_model:
+        return _of_model(path, trust)
+    return _of_weights(path, trust) if suffix in (model_file.SUFFIX, *TORCH_SUFFIXES) else survey(load(path, **how))
 
 
-def _of_weights(path: Path) -> dict[str, Any]:
+def _of_model(path: Path, trust: bool) -> dict[str, Any]:
+    model = import_model(path, trust)
+    return {
+        "kind": "model",
+        "bytes": path.stat().st_size,
+        "inputs": list(map(str, model.inputs)) or None,
+        "output": model.output and str(model.output),
+        "frame_samples": model.inputs[0].samples if len(model.inputs) == 1 else None,
+        **model.facts,
+        "notes": [f"It can be attacked only through its scores: {model.no_twin}."] if model.no_twin else [],
+    }
+
+
+def _of_weights(path: Path, trust: bool) -> dict[str, Any]:
     is_safetensors = path.suffix.lower() == model_file.SUFFIX
-    weights, description = model_file.read_model(path) if is_safetensors else (checkpoints.read_weights(path), None)
+    weights, description = (
+        model_file.read_model(path) if is_safetensors else (checkpoints.read_weights(path, trust), None)
+    )
     facts = {"kind": "weights", "tensors": len(weights), "values": sum(tensor.numel() for tensor in weights.values())}
     if description is None or description.get("kind") == "channel-estimator":
         return facts
@@ -34,29 +55,3 @@ def _of_weights(path: Path) -> dict[str, Any]:
         | {key: description[key] for key in ("format", "architecture", "classes", "scale")}
         | {key: training[key] for key in ("frames", "best_epoch", "test_accuracy")}
     )
-
-
-def _of_frames(frames: Frames) -> dict[str, Any]:
-    """Counts are exact. Power is measured on an even sample of a large set."""
-    measured = sample_evenly(frames, max(len(frames.classes), _MEASURED_SAMPLES // frames.length), seed=0)
-    powers = power(measured.samples.to(torch.complex128))
-    usable, labels, snr_db = powers.isfinite() & (powers > 0), frames.labels, frames.snr_db
-    per_class = {}
-    for label, name in enumerate(frames.classes if labels is not None else ()):
-        own = powers[usable & (measured.labels == label)]
-        count = int(torch.as_tensor(labels == label).sum())
-        per_class[name] = {"frames": count, "median_power": float(own.median()) if len(own) else None}
-    return {
-        "kind": "data",
-        "frames": len(frames),
-        "frame_samples": frames.length,
-        "samples": len(frames) * frames.length,
-        "classes": list(frames.classes),
-        "snr_db": None if snr_db is None else snr_db.unique().tolist(),
-        "true_noise_power": frames.noise_power is not None,
-        "overlapping_neighbours": overlap_reach(frames),
-        "measured_frames": len(measured),
-        "silent_frames": int((powers == 0).sum()),
-        "non_finite_frames": int((~powers.isfinite()).sum()),
-        "per_class": per_class,
-    }

@@ -12,13 +12,20 @@ from fadeproof.core.errors import InputError, require
 MAX_RANGE_VALUES = 1000
 SCALE_HELP = "The receiver's gain control: none, unit-power, unit-l1, unit-peak or per-rail."
 
-Data = Annotated[list[Path] | None, typer.Argument(help="Files or folders of frames or recordings.", show_default=False)]
+Data = Annotated[
+    list[Path] | None, typer.Argument(help="Files or folders of frames or recordings.", show_default=False)
+]
 Seed = Annotated[int, typer.Option(help="Keys every random draw.")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default cuda where there is one.")]
 SnrSelection = Annotated[
     str | None, typer.Option(metavar="LO:HI", help="Use only frames with these SNR labels, in dB.")
 ]
-Model = Annotated[str | None, typer.Option(metavar="FILE", help="ONNX, Keras, torch.export, TorchScript, a file from `fadeproof train`, or file.py:name.")]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="ONNX, Keras, torch.export, TorchScript, a file from `fadeproof train`, or file.py:name."
+    ),
+]
 Weights = Annotated[Path | None, typer.Option(metavar="FILE", help="A state dict for the factory's module.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Let the model or weights file run code as it loads.")]
 Classes = Annotated[str | None, typer.Option(metavar="A,B,...", help="The names of the model's outputs, in order.")]

@@ -1,9 +1,11 @@
 """Finding the data files under the paths that a user gives, the reader for each, and writing frames."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fadeproof.core.classes import is_modulation, is_noise
 from fadeproof.core.errors import blaming, require
@@ -62,17 +64,27 @@ def load(
     if not recordings:
         return framed[0] if len(framed) == 1 else concatenate(framed, name)
 
+    if framed:
+        return _mixed(parts, framed[0].length, keep_silence, name)
+
     def in_frames_of(length: int) -> Frames:
         frames = cut(recordings, length, keep_silence, name)
-        if not framed:
-            frames.origin = replace(frames.origin, recut=in_frames_of)
-            return frames
-        joined = concatenate([*framed, frames], name)
-        total = frames.origin.facts["samples"] + length * sum(map(len, framed))
-        joined.origin = replace(joined.origin, facts=frames.origin.facts | {"samples": total})
-        return joined
+        frames.origin = replace(frames.origin, recut=in_frames_of)
+        return frames
 
-    return in_frames_of(framed[0].length if framed else samples or _usual_length(recordings))
+    return in_frames_of(samples or _usual_length(recordings))
+
+
+def _mixed(parts: list[Part], length: int, keep_silence: bool, name: str) -> Frames:
+    """Frames, and recordings cut to match them, in the order of their files."""
+    groups: list[Frames] = []
+    for are_frames, group in itertools.groupby(parts, lambda part: isinstance(part, Frames)):
+        members: list[Any] = list(group)
+        groups += members if are_frames else [cut(members, length, keep_silence, str(members[0].source.path))]
+    frames = concatenate(groups, name)
+    total = sum(group.origin.facts.get("samples", len(group) * length) for group in groups)
+    frames.origin = replace(frames.origin, facts={"samples": total})
+    return frames
 
 
 def _usual_length(recordings: list[Recording]) -> int:

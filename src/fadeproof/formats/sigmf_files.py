@@ -194,7 +194,9 @@ def _check_within(sample: int, count: int) -> None:
     )
 
 
-def _segments(annotations: Sequence[Mapping[str, Any]], edges: list[int], origin: int) -> tuple[list[Segment], list[str]]:
+def _segments(
+    annotations: Sequence[Mapping[str, Any]], edges: list[int], origin: int
+) -> tuple[list[Segment], list[str]]:
     """The stretches that have exactly one label, or the captures if none has. No stretch crosses a capture's edge."""
     changes: dict[int, list[tuple[tuple[str, float | None], int]]] = {edge: [] for edge in edges}
     for annotation in annotations:

@@ -17,12 +17,14 @@ def silent_frames(frames: NDArray[np.complex64], power: NDArray[np.float64]) -> 
     that fades has no such valley, and a steady one does not look like noise, so both are kept whole.
     """
     nothing = np.zeros(len(frames), bool)
-    if len(frames) < 2 or power.max() < 2 * power.min():
+    if len(frames) < 2:
+        return nothing
+    means = frames.mean(1)
+    if all(values.max() < 2 * values.min() for values in (power, power - abs(means) ** 2)):
         return nothing
     # A receiver's DC offset can be far above its noise.
-    quietest = frames[_some(np.flatnonzero(power <= np.quantile(power, 0.1)))]
-    offset = quietest.mean(dtype=np.complex128)
-    power = (power - 2 * (frames.mean(1) * offset.conjugate()).real + abs(offset) ** 2).clip(1e-6 * power)
+    offset = complex(np.median(means.real), np.median(means.imag))
+    power = (power - 2 * (means * offset.conjugate()).real + abs(offset) ** 2).clip(1e-6 * power)
     level_db = 10 * np.log10(power / np.quantile(power, _FLOOR_QUANTILE, method="lower"))
     # The power of N samples of white noise has a deviation of 4.34 / √N dB. Filtered noise varies more.
     narrowest = max(_MIN_WIDTH_DB, 6 * 4.34 / frames.shape[1] ** 0.5)
@@ -32,8 +34,15 @@ def silent_frames(frames: NDArray[np.complex64], power: NDArray[np.float64]) -> 
             floor = np.abs(frames[_some(np.flatnonzero(quiet))] - offset) ** 2
             is_noise = np.median((floor**2).mean(1) - _NOISE_KURTOSIS * floor.mean(1) ** 2) >= 0
             is_silence = is_noise or np.median(level_db[loud]) >= _SURE_GAP_DB
+            quiet = level_db < _valley_db(level_db, width_db)
             return quiet | _edges(quiet, power) if is_silence else nothing
     return nothing
+
+
+def _valley_db(level_db: NDArray[np.float64], width_db: float) -> float:
+    """Where the floor's upper tail ends: the level, up to twice `width_db`, at which frames stop thinning out."""
+    counts, edges = np.histogram(level_db, np.arange(1, 5) * width_db / 2)
+    return edges[1 + np.cumprod((counts[1:] > 0) & (counts[1:] < counts[:-1])).sum()]
 
 
 def _some(rows: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -174,7 +174,7 @@ def read_csv(source: Source) -> list[Part]:
     labels, snr_db = (inside.get(role) or _beside(path, names, len(index)) for role, names in _BESIDE.items())
     codes, classes, notes = _classes(labels or [source.default_class], is_named=not labels)
     with blaming(path, "its SNRs are not all numbers", "Correct them."):
-        levels = snr_db and [float(_tidy(cell).removesuffix("db").replace(",", ".")) for cell in snr_db]
+        levels = [float(_tidy(cell).removesuffix("db").replace(",", ".")) for cell in snr_db] if snr_db else None
     origin = Origin(notes, named_by_files=source.named_by_file and not labels)
     stored = Stored(len(index), columns.stop - columns.start, read)
     return [Frames(stored, np.resize(codes, len(index)), classes, snr_db=levels, name=str(path), origin=origin)]

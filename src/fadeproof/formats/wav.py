@@ -38,9 +38,9 @@ def read_wav(source: Source) -> list[Recording]:
     kind = SampleType(np.dtype(_CODES[encoding, bits]), values, zero=128 * (bits == 8), is_24_bit=bits == 24)
     require(tick_bytes == kind.tick_bytes, "its format chunk contradicts itself. Copy the file again.")
     pieces = [(offset, kind.ticks_in(size)) for offset, size in data]
-    count, name = sum(ticks for _, ticks in pieces), f"{bits}-bit {'PCM' if encoding == _PCM else 'float'}"
+    count, type_name = sum(ticks for _, ticks in pieces), f"{bits}-bit {'PCM' if encoding == _PCM else 'float'}"
     read = reader(source.path, kind, pieces)
-    return [Recording(source, count, kind.channels, read, [Segment(0, count)], name, rate_hz or None)]
+    return [Recording(source, count, kind.channels, read, [Segment(0, count)], type_name, rate_hz or None)]
 
 
 def _chunks(file: BinaryIO, file_size: int) -> Iterator[tuple[bytes, int, int]]:

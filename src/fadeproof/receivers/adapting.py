@@ -203,9 +203,9 @@ def _best_fit(given: Receiver, trials: list[_Trial], classes_present: int) -> _T
         return first
     # Nothing stands out, but there is no doubt to settle if the scalings and orders all give the same answers.
     usual = [trial for trial in trials if trial.receiver.layout == trials[0].receiver.layout]
-    if all(trial.decisions.equal(usual[0].decisions) and trial.correct.equal(usual[0].correct) for trial in usual) and (
-        given.scale or len(usual[0].decisions.unique()) >= classes_present
-    ):
+    are_alike = all(t.decisions.equal(usual[0].decisions) and t.correct.equal(usual[0].correct) for t in usual)
+    is_order_sure = given.classes or classes_present == 1 or first.receiver.classes[0].isdigit()
+    if are_alike and is_order_sure and (given.scale or len(usual[0].decisions.unique()) >= classes_present):
         return usual[0]
     scored = {trial.receiver.scale: trial.accuracy for trial in sorted(trials, key=lambda trial: trial.accuracy)}
     wanted = " and ".join(

@@ -14,6 +14,13 @@ Config = dict[str, Any]
 _HARD_SIGMOID = "keras_2_hard_sigmoid"  # clip(0.2·x + 0.5); Keras 3 gives the same name a slope of 1/6
 _CUDNN_GATES = {"CuDNNLSTM": 4, "CuDNNGRU": 3}
 _OPERATION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
+_KERNEL_SETTINGS = ("groups", "kernel_initializer", "kernel_regularizer", "kernel_constraint")
+# By a word in a layer's name, the settings that Keras 2 wrote but never used.
+_DROPPED_SETTINGS = {
+    **dict.fromkeys(("DepthwiseConv", "SeparableConv"), _KERNEL_SETTINGS),
+    "DTranspose": ("groups",),
+    "MultiHeadAttention": ("query_shape", "key_shape", "value_shape"),
+}
 _CONSTANT = "_CONSTANT_VALUE"
 # TensorFlow functions that keras.ops has under another name. The others are looked up by their own.
 _RENAMED = {
@@ -40,20 +47,21 @@ def upgraded(model: Config) -> Config:
         if isinstance(layer["config"], list):  # a Sequential from before Keras 2.2
             layer["config"] = {"name": "sequential", "layers": layer["config"]}
         kind, settings = layer["class_name"], layer["config"]
-        require(not settings.pop("time_major", False), "it has a time-major layer, which Keras 3 lacks. Export it to ONNX.")
+        require(
+            not settings.pop("time_major", False), "it has a time-major layer, which Keras 3 lacks. Export it to ONNX."
+        )
         for key in ("activation", "recurrent_activation"):
             if settings.get(key) == "hard_sigmoid":
-                settings[key] = _HARD_SIGMOID
+                described = {"class_name": "function", "config": _HARD_SIGMOID, "registered_name": _HARD_SIGMOID}
+                settings[key] = described | {"module": None} if "module" in layer else _HARD_SIGMOID
         if kind in _CUDNN_GATES:
             layer["class_name"] = kind.removeprefix("CuDNN")
             settings |= {"recurrent_activation": "sigmoid"} | ({"reset_after": True} if kind == "CuDNNGRU" else {})
         elif kind == "GRU":
             settings.setdefault("reset_after", False)
-        elif kind in ("DepthwiseConv1D", "DepthwiseConv2D", "SeparableConv1D", "SeparableConv2D") or "Transpose" in kind:
-            dropped = ["groups"] + ["kernel_initializer", "kernel_regularizer", "kernel_constraint"] * ("wise" in kind or "Sep" in kind)
-            layer["config"] = {key: value for key, value in settings.items() if key not in dropped}
-        elif kind == "MultiHeadAttention":
-            layer["config"] = {k: v for k, v in settings.items() if k not in ("query_shape", "key_shape", "value_shape")}
+        for word, keys in _DROPPED_SETTINGS.items():
+            for key in keys if word in kind else ():
+                settings.pop(key, None)
         if kind in _OPERATION_LAYERS or kind == "MultiHeadAttention":
             layer["inbound_nodes"] = [_call(node, layer) for node in layer.get("inbound_nodes", ())]
         if "module" in layer:  # a .keras file names modules that Keras 3 has moved
@@ -67,6 +75,8 @@ def _relocate(layer: Config) -> None:
         layer["module"] = "keras" if layer["class_name"] == "Sequential" else "keras.src.models.functional"
     elif layer["class_name"] in _OPERATION_LAYERS:
         layer |= {"module": None, "registered_name": layer["class_name"]}
+    elif layer["class_name"] == "MultiHeadAttention":
+        layer.pop("build_config", None)
     if "batch_input_shape" in settings:
         shape = settings.pop("batch_input_shape")
         settings |= {"batch_shape": shape} if layer["class_name"] == "InputLayer" else {}
@@ -110,7 +120,7 @@ def custom_objects(keras: Any) -> dict[str, Any]:
             self._allow_non_tensor_positional_args = True
 
         def call(self, x: Any, **named: Any) -> Any:
-            named.pop("training", None)
+            named = {key: value for key, value in named.items() if key not in ("training", "conjugate")}
             if self.function == "get_item":
                 parts = named["slice_spec"] if isinstance(named["slice_spec"], list | tuple) else [named["slice_spec"]]
                 return x[tuple(map(_index, parts))]
@@ -118,7 +128,9 @@ def custom_objects(keras: Any) -> dict[str, Any]:
                 x, y = (v.mT if named.get(f"transpose_{k}") else v for k, v in (("a", x), ("b", named["b"])))
                 return x @ y
             others = [named.pop(key) for key in ("y", "x") if key in named]
-            return getattr(keras.ops, self.function)(x, *others, **{_RENAMED_ARGUMENTS.get(k, k): v for k, v in named.items()})
+            return getattr(keras.ops, self.function)(
+                x, *others, **{_RENAMED_ARGUMENTS.get(k, k): v for k, v in named.items()}
+            )
 
     def hard_sigmoid(x: torch.Tensor) -> Any:
         return keras.ops.clip(0.2 * x + 0.5, 0, 1)
@@ -127,7 +139,9 @@ def custom_objects(keras: Any) -> dict[str, Any]:
 
 
 def _index(part: Any) -> Any:
-    return slice(part["start"], part["stop"], part["step"]) if isinstance(part, dict) else ... if part == "..." else part
+    return (
+        slice(part["start"], part["stop"], part["step"]) if isinstance(part, dict) else ... if part == "..." else part
+    )
 
 
 def convert_cudnn_weights(model: Config, weights: Any) -> None:

@@ -85,7 +85,7 @@ def _two_columns(logits: Tensor) -> Tensor:
     return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
 
 
-class _LastSquash(TorchFunctionMode):
+class LastSquash(TorchFunctionMode):
     """Remembers what went into the last softmax, sigmoid or exponential."""
 
     argument: Tensor | None = None
@@ -103,7 +103,7 @@ def unsquashed(network: Network, inputs: Tensor, kind: str, classes: Sequence[st
     """
     if kind == "logits":
         return to_logits(scores_in(network(inputs), len(inputs), classes), kind)
-    with _LastSquash() as last:
+    with LastSquash() as last:
         returned = network(inputs)
     scores = scores_in(returned, len(inputs), classes)
     logits = to_logits(scores, kind)

@@ -49,7 +49,9 @@ class Receiver:
     file_sha256: str = ""  # of a model whose weights torch cannot see
 
     def __post_init__(self) -> None:
-        require(callable(self.module), f"{self.name}: a receiver needs a module or a function, not {type(self.module)}.")
+        require(
+            callable(self.module), f"{self.name}: a receiver needs a module or a function, not {type(self.module)}."
+        )
         if self.front_end is not None:
             joined = {"module": WithFrontEnd(self.front_end, self.module), "layout": "complex", "front_end": None}
             for setting, value in joined.items():

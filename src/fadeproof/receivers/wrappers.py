@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fadeproof.core.errors import InputError, require
-from fadeproof.receivers.outputs import first_of
+from fadeproof.receivers.outputs import LastSquash, first_of
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,10 @@ class Declared(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Any:
         if self.inputs and (len(inputs) != len(self.inputs) or not all(map(Port.takes, self.inputs, inputs))):
+            given = " and ".join(str(tuple(x.shape)) for x in inputs)
             raise InputError(
-                f"it takes {' and '.join(map(str, self.inputs))}, not {' and '.join(str(tuple(x.shape)) for x in inputs)}"
-                ". If that is not plain I/Q, pass --front-end file.py:name with a function that makes it from frames."
+                f"it takes {' and '.join(map(str, self.inputs))}, not {given}. If that is not plain I/Q, pass "
+                "--front-end file.py:name with a function that makes it from complex frames."
             )
         count, size = len(inputs[0]), self.fixed or self.most or len(inputs[0])
         if count == size:
@@ -78,8 +79,14 @@ class FrameByFrame(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         groups = [_filled(x, self.size).unflatten(0, (-1, self.size)) for x in inputs]
-        scores = torch.vmap(lambda *batch: first_of(self.network(*batch)))(*groups)
-        return scores.reshape(len(scores) * self.size, -1)[: len(inputs[0])]
+        scores, logits = (rows.reshape(len(rows) * self.size, -1) for rows in torch.vmap(self._one)(*groups))
+        logits[: len(inputs[0])].softmax(1)  # shows the logits to `unsquashed`, which cannot see inside vmap
+        return scores[: len(inputs[0])]
+
+    def _one(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
+        with LastSquash() as last:
+            scores = first_of(self.network(*batch))
+        return scores, last.argument if last.argument is not None and last.argument.shape == scores.shape else scores
 
 
 class Twin(nn.Module):

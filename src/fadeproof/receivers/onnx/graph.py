@@ -107,7 +107,13 @@ def _parsed(graph: Any, opset: int) -> _Graph:
             return _tensor(numpy_helper.to_array(value)) if value.data_type != TensorProto.STRING else None
         if isinstance(value, GraphProto):
             return _parsed(value, opset)
-        return list(map(plain, value)) if isinstance(value, list) else value.decode() if isinstance(value, bytes) else value
+        return (
+            list(map(plain, value))
+            if isinstance(value, list)
+            else value.decode()
+            if isinstance(value, bytes)
+            else value
+        )
 
     constants, nodes = {tensor.name: plain(tensor) for tensor in graph.initializer}, []
     for node in graph.node:

@@ -45,14 +45,18 @@ def _dynamic(node: Node, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def _conv(node: Node, *inputs: Tensor) -> Tensor:
     bias = _real(inputs[8], inputs[1] * inputs[4], None) if len(inputs) > 8 else None
-    return _steps(node, layers.conv(node, _real(*inputs[:3]), _real(inputs[3], inputs[4], inputs[5], 0), bias), *inputs[6:8])
+    return _steps(
+        node,
+        layers.conv(node, _real(inputs[0], inputs[1], inputs[2]), _real(inputs[3], inputs[4], inputs[5], 0), bias),
+        *inputs[6:8],
+    )
 
 
 def _gemm(node: Node, *inputs: Tensor) -> Tensor:
     bias, *output = (*inputs[6:], None)[: max(1, len(inputs) - 6)]
     bias = None if bias is None else _real(bias, inputs[1] * inputs[4] * node("alpha", 1.0), None)
     weight = _real(inputs[3], inputs[4], inputs[5], 0 if node("transB") else 1)
-    y = layers.gemm(node, _real(*inputs[:3]), weight, bias)
+    y = layers.gemm(node, _real(inputs[0], inputs[1], inputs[2]), weight, bias)
     return _steps(node, y, *output) if output else y  # type: ignore[arg-type]
 
 

@@ -15,7 +15,7 @@ Activation = Callable[[Tensor], Tensor]
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 # ONNX orders the gates z, r, h and i, o, f, c. torch orders them r, z, h and i, f, c, o.
 _TORCH_GATES = {"RNN": [0], "GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}
-_FUSED = {"RNN": torch.rnn_tanh, "GRU": torch.gru, "LSTM": torch.lstm}
+_FUSED: dict[str, Operator] = {"RNN": torch.rnn_tanh, "GRU": torch.gru, "LSTM": torch.lstm}
 _TAKE_ALPHA, _TAKE_BETA = ("LeakyRelu", "ThresholdedRelu", "HardSigmoid", "Elu"), ("HardSigmoid",)
 
 

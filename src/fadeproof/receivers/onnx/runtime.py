@@ -71,7 +71,9 @@ def load_onnx(path: Path, trust: bool) -> Imported:
     try:
         graph = TorchGraph(model, [port.name for port in inputs], output.name)
     except Exception as error:  # the model can still be judged
-        return Imported(network, inputs, output, facts, data, no_twin=f"its graph was not understood ({describe(error)})")
+        return Imported(
+            network, inputs, output, facts, data, no_twin=f"its graph was not understood ({describe(error)})"
+        )
     if unknown := graph.unknown_operators:
         reason = f"there is no torch copy of its operator {', '.join(unknown)}"
         return Imported(network, inputs, output, facts | {"unsupported_operators": unknown}, data, no_twin=reason)
