@@ -137,7 +137,9 @@ def test_hisarmod_files_as_people_save_them(folder, cell, separator, newline, ab
 
 def test_labels_in_a_named_column_after_an_index(tmp_path):
     rows = [f"{k},{row},{name},{k}" for k, (row, name) in enumerate(zip(table(), NAMES, strict=True))]
-    (tmp_path / "set.csv").write_text("\n".join([",".join(["", *map(str, range(16)), "Label", "SNR (dB)"]), *rows]))
+    (tmp_path / "set.csv").write_text(
+        "\n".join([",".join(["", *map(str, range(16)), "Label", "SNR (dB)"]), "," * 18 + "dB", *rows])
+    )
     frames = fp.load(tmp_path / "set.csv")
     assert (names(frames), frames.snr_db.tolist()) == (NAMES, list(range(6)))
     np.testing.assert_array_equal(frames.samples, X)
@@ -159,6 +161,8 @@ def test_a_sample_on_each_row(tmp_path, header, row):
         (table()[:5], " ".join(NAMES), "6 values, but data.csv has 5"),
         (table(cell="{},{}"), None, "which are I and which Q"),
         ([f"3,{row}" for row in table()], None, "column 1"),
+        (["I,Q", "n/a,0.5", "1,2", "3,4"], None, "line 2 has 'n/a'"),
+        (["I,Q", "(0.5),1", "1,2", "3,4"], None, r"line 2 has '\(0.5\)'"),
         (["only", "words"], None, "no row of numbers"),
     ],
 )

@@ -70,7 +70,7 @@ def test_raw_samples_are_centred_and_scaled_once(folder, name, count, offset, ch
         ("capture.xyz", bytes(range(256)), "--dtype"),
         ("empty.cf32", b"", "empty"),
         ("cut.cs16", bytes(range(255)), "truncated"),
-        ("zeros.cf32", bytes(8192), "all 8 frames are silent"),
+        ("zeros.cf32", bytes(8192), "all 8 frames .* silent"),
         ("nan.cf32", np.r_[np.ones(600), np.nan, np.ones(423)].astype("f4").tobytes(), "1 of 4 frames hold NaN"),
         ("sound.cs16", b"RIFF" + bytes(range(252)), r"like a \.wav"),
         ("raw.wav", bytes(range(256)), "not a WAV"),

@@ -1,6 +1,7 @@
 """Class names: reading labels as people store them, and matching one list of names to another."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,7 +26,7 @@ def canonical(name: str) -> str:
     >>> canonical("16QAM") == canonical("qam-16")
     True
     """
-    return re.sub(r"^(\d+)([a-z]+)$", r"\2\1", re.sub(r"[\s_-]", "", name.casefold()))
+    return re.sub(r"^(\d+)([a-z]+)$", r"\2\1", re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold()))
 
 
 def is_modulation(name: str) -> bool:

@@ -76,8 +76,8 @@ def _shares(sizes: list[int], total: int, streams: Streams) -> list[int]:
 
 def sample_evenly(frames: Frames, count: int, seed: int) -> Frames:
     """`count` frames (or all), spread evenly over the classes, then their SNRs, then each whole run."""
-    if count >= len(frames):
-        return frames
+    if count >= len(frames) or not count:
+        return frames if count else frames[:0]
     labels = frames.source.labels
     by_class: dict[int, list[Tensor]] = {}
     for run in runs(frames):

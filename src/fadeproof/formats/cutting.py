@@ -52,7 +52,10 @@ def cut(recordings: Sequence[Recording], length: int, keep_silence: bool, name: 
         burst = moment // part.block_frames if steady else (~is_on).cumsum()[moment]
         tables.append(np.stack([np.full(len(moment), done), part.starts[moment], channel, burst]))
         tally.update(scanned=kept.size, kept=len(moment))
-    require(tally["kept"], f"{name}: all {tally['scanned']:,} frames are silent (every sample is zero).")
+    require(
+        tally["kept"],
+        f"{name}: all {tally['scanned']:,} frames that were read are silent (every sample is zero). Check the capture.",
+    )
     owner, start, channel, burst = np.concatenate(tables, 1)
     number = np.array([part.number for part in cuts])[owner]
 
@@ -115,7 +118,8 @@ def _frames_at(recording: Recording, starts: NDArray[np.int64], length: int) -> 
     frames = np.empty((len(starts), length, recording.channels), np.complex64)
     for first in range(0, len(starts), step):
         spans = list(_spans(starts[first : first + step], length))
-        frames[first : first + step] = recording.read(spans).reshape(-1, length, recording.channels)
+        with np.errstate(all="ignore"):  # values that float32 cannot hold are counted later
+            frames[first : first + step] = recording.read(spans).reshape(-1, length, recording.channels)
     return frames
 
 

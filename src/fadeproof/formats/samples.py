@@ -50,8 +50,7 @@ class SampleType:
             exact = np.float32 if self.dtype.itemsize <= 2 else np.float64
             numbers = np.subtract(numbers, self.zero, dtype=exact)
             numbers *= 2.0 ** (1 - 8 * self.dtype.itemsize)
-        with np.errstate(all="ignore"):  # values that float32 cannot hold are counted later
-            numbers = numbers.astype(np.float32, copy=False).reshape(-1, self.values)
+        numbers = numbers.astype(np.float32, copy=False).reshape(-1, self.values)
         return numbers.astype(np.complex64) if self.is_real else numbers.view(np.complex64)
 
 

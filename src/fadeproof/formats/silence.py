@@ -23,7 +23,7 @@ def silent_frames(frames: NDArray[np.complex64], power: NDArray[np.float64]) -> 
     if all(values.max() < 2 * values.min() for values in (power, power - abs(means) ** 2)):
         return nothing
     # A receiver's DC offset can be far above its noise.
-    offset = complex(np.median(means.real), np.median(means.imag))
+    offset = means[power <= np.quantile(power, 0.1)].mean(dtype=np.complex128)
     power = (power - 2 * (means * offset.conjugate()).real + abs(offset) ** 2).clip(1e-6 * power)
     level_db = 10 * np.log10(power / np.quantile(power, _FLOOR_QUANTILE, method="lower"))
     # The power of N samples of white noise has a deviation of 4.34 / √N dB. Filtered noise varies more.

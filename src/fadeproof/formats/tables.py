@@ -34,6 +34,7 @@ HISARMOD = {10 * place + family: name for family, names in enumerate(_FAMILIES) 
 
 _BESIDE = {"y": ("labels", "label"), "snr": ("snr", "snrs")}
 _HEAD_ROWS = 64
+_LONG_ROW = 64  # from here on NumPy's parser is faster than Python's
 _NUMBER = r"(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?"
 _COMPLEX = re.compile(rf"\(?([-+]?{_NUMBER}(?=[-+]))?[-+]?-?{_NUMBER}[ij]\)?")
 _REAL = re.compile(rf"[-+]?{_NUMBER}")
@@ -50,7 +51,10 @@ class _Row:
         text = self.text.encode("latin-1").decode("utf-8-sig").strip("\r\n\x1a")
         if separator == " ":
             return text.split()
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        is_quoted = '"' in text
+        cells = (
+            next(csv.reader([text], delimiter=separator, skipinitialspace=True)) if is_quoted else text.split(separator)
+        )
         while cells and not cells[-1].strip():
             cells.pop()
         return cells
@@ -74,17 +78,36 @@ def _tidy(cell: str) -> str:
     return "".join(cell.split()).lower().replace("−", "-")
 
 
+def _loose_cells(row: _Row, separator: str) -> list[str]:
+    """The cells of a row that may be a title, in any encoding."""
+    try:
+        return row.cells(separator)
+    except (UnicodeDecodeError, csv.Error):
+        return row.text.split(separator)
+
+
 def _first_data(rows: list[_Row]) -> tuple[int, str, bool] | None:
     """The first row of samples, its separator, and whether it has complex numbers. Titles and headers come before."""
-    for pattern in (_COMPLEX, _REAL):
-        for place, row in enumerate(rows):
-            for separator in "\t;|, ":
-                if separator in row.text.strip() or separator == " ":
-                    cells = row.cells(separator) if row.text.isascii() or row.text.count(separator) > 1 else []
-                    cells = cells or row.text.removeprefix("\xef\xbb\xbf").split(separator)
-                    if 2 * sum(bool(pattern.fullmatch(_tidy(cell))) for cell in cells) > len(cells):
-                        return place, separator, pattern is _COMPLEX
+
+    def are_numbers(row: _Row, separator: str, pattern: re.Pattern[str]) -> list[bool]:
+        return [bool(pattern.fullmatch(_tidy(cell))) for cell in _loose_cells(row, separator)]
+
+    for pattern, (place, row), separator in itertools.product((_COMPLEX, _REAL), enumerate(rows), "\t;|, "):
+        found = are_numbers(row, separator, pattern) if separator in f"{row.text.strip()} " else []
+        if 2 * sum(found) > len(found):
+            # A row of the same width with a number in it is a damaged row of samples, not a title.
+            while place and any(above := are_numbers(rows[place - 1], separator, pattern)) and len(above) == len(found):
+                place -= 1
+            return place, separator, pattern is _COMPLEX
     return None
+
+
+def _header(rows: list[_Row], separator: str, width: int) -> list[str]:
+    """The names of the columns, from the row above the samples that has most of the known ones."""
+    named = ([re.sub(r"[^a-z0-9]", "", name.lower()) for name in _loose_cells(row, separator)] for row in rows)
+    known = {name for role in ("i", "q", *_BESIDE) for name in ROLES[role]}
+    full = [names for names in named if len(names) == width]
+    return max(full, key=lambda names: len(known.intersection(names)), default=[])
 
 
 def holds_samples(path: Path) -> bool:
@@ -95,10 +118,14 @@ def holds_samples(path: Path) -> bool:
     return found is not None and (found[2] or (not is_beside and len(rows[found[0]].cells(found[1])) > 1))
 
 
-def _values(row: _Row, cells: list[str]) -> list[complex]:
+def _values(row: _Row, cells: list[str]) -> Any:
     text = _tidy("|".join(cells)).replace("inf", "1e999").replace("i", "j").replace(",", ".").replace("+-", "-")
     try:
-        return list(map(complex, text.split("|")))
+        if text.count("(") > text.count("j"):
+            raise ValueError("a real number in brackets may be a spreadsheet's negative one")
+        if len(cells) > _LONG_ROW:
+            return np.loadtxt([text], complex, comments=None, delimiter="|")
+        return [complex(cell) for cell in text.split("|", len(cells) - 1)]
     except ValueError:
         if len(cells) > 1:
             return [value for cell in cells for value in _values(row, [cell])]
@@ -114,8 +141,7 @@ def read_csv(source: Source) -> list[Part]:
     first, separator, is_complex = found
     table = [row.cells(separator) for row in head[first:]]
     width = len(table[0])
-    above = head[first - 1].text.removeprefix("\xef\xbb\xbf").split(separator) if first else []
-    header = [re.sub(r"[^a-z0-9]", "", name.lower()) for name in above[:width]] if len(above) >= width else []
+    header = _header(head[:first], separator, width)
 
     def checked(row: _Row) -> list[str]:
         cells = row.cells(separator)
@@ -213,6 +239,7 @@ def _beside(path: Path, words: tuple[str, ...], count: int) -> list[str] | None:
 
 def _classes(labels: list[str], is_named: bool) -> tuple[NDArray[Any], list[str] | None, tuple[str, ...]]:
     """Labels for `Frames`, their classes, and notes. Only HisarMod's codes skip from 4 to 10."""
+    require(all(map(str.strip, labels)), "some of its labels are empty. Give each frame its class.")
     if is_named or not all(_REAL.fullmatch(_tidy(label)) for label in set(labels)):
         return np.array(labels), None, ()
     codes = np.array([float(_tidy(label).replace(",", ".")) for label in labels])
