@@ -34,8 +34,8 @@ class _Trial:
     accuracy: float  # the mean over classes
 
 
-def frames_for(receiver: Receiver, frames: Frames) -> tuple[Frames, list[str]]:
-    """The frames as this receiver is to get them, and notes on how they were read.
+def frames_for(receiver: Receiver, frames: Frames) -> Frames:
+    """The frames as this receiver is to get them.
 
     Recordings are cut at its length. Labels that are only the names of files are dropped if none names a class.
     """
@@ -49,8 +49,8 @@ def frames_for(receiver: Receiver, frames: Frames) -> tuple[Frames, list[str]]:
         return canonical(name) in known or is_modulation(name) or is_sensing or (name.isdigit() and not recut)
 
     if frames.origin.named_by_files and not any(map(is_class, frames.classes)):
-        frames = frames.unlabelled()
-    return frames, list(frames.origin.notes)
+        return frames.unlabelled()
+    return frames
 
 
 def adapt(receiver: Receiver, frames: Frames, device: torch.device) -> tuple[Receiver, list[str]]:
