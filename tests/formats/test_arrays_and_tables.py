@@ -103,7 +103,7 @@ def test_matlab_7_3(tmp_path):
 @pytest.mark.parametrize("shape", [(2**27, 1024, 2), (4, 2**36, 2), (2**37, 2)])
 def test_a_header_that_claims_a_terabyte(tmp_path, shape):
     with h5py.File(tmp_path / "set.h5", "w") as file:
-        file.create_dataset("X", shape, np.float32, chunks=True)
+        file.create_dataset("X", shape, np.float32, chunks=True)[(0,) * len(shape)] = 1
     with (tmp_path / "set.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
     for name in ("set.h5", "set.npy"):

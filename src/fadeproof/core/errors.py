@@ -42,5 +42,7 @@ def blaming(subject: object, problem: str, remedy: str) -> Iterator[None]:
         if str(error).startswith(str(subject)):
             raise
         raise InputError(f"{subject}: {error}") from error
+    except MemoryError as error:
+        raise InputError(f"{subject}: {problem}, as it asks for more memory than there is. {remedy}") from error
     except Exception as error:
         raise InputError(f"{subject}: {problem} ({describe(error)}). {remedy}") from error

@@ -14,6 +14,7 @@ from fadeproof.formats.arrays import Array, from_arrays
 from fadeproof.formats.source import Part, Source
 
 MAX_CHUNK_BYTES = 2**29  # a compressed chunk is unpacked whole, however little of it is wanted
+_HUGE_BYTES, _MAX_COMPRESSION = 2**37, 2**11  # chunks that were never written take no room; gzip stops at 1,032 to 1
 
 
 class _Dataset:
@@ -49,8 +50,9 @@ def read_hdf5(source: Source, from_matlab: bool = False) -> list[Part]:
         if not isinstance(item, h5py.Dataset) or name.startswith("#") or item.shape is None:
             return
         kind = item.attrs.get("MATLAB_class", b"") if from_matlab else b""
+        least_bytes = item.nbytes // _MAX_COMPRESSION if item.nbytes > _HUGE_BYTES else 1
         require(
-            item.size <= MAX_FRAMES or (kind not in (b"char", b"cell") and item.id.get_storage_size()),
+            item.size <= MAX_FRAMES or (kind not in (b"char", b"cell") and item.id.get_storage_size() >= least_bytes),
             f"its array {name} claims {item.size:,} values, which it does not hold. Copy the file again.",
         )
         require(

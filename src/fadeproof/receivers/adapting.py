@@ -213,5 +213,6 @@ def _best_fit(given: Receiver, trials: list[_Trial], classes_present: int) -> _T
     )
     raise InputError(
         f"{given.name}: no usual setting clearly fits the labelled frames (accuracy by scale: "
-        f"{', '.join(f'{scale} {accuracy:.0%}' for scale, accuracy in scored.items())}). Pass {wanted}."
+        f"{', '.join(f'{scale} {accuracy:.0%}' for scale, accuracy in scored.items())}). Pass {wanted}"
+        f"{', or check --scale' if given.scale else ''}."
     )

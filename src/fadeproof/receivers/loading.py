@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fadeproof.core import plugins
 from fadeproof.core.errors import InputError, blaming, look_up, require
+from fadeproof.core.frames import check_size
 from fadeproof.core.seeds import seeded
 from fadeproof.core.splits import Split
 from fadeproof.formats import model_file
@@ -88,7 +89,9 @@ def import_model(path: Path, trust: bool) -> Imported:
     require(size, f"{path}: it is empty. Copy the file again.")
     require(size <= MAX_MODEL_BYTES, f"{path}: its {size:,} bytes are over the limit of {MAX_MODEL_BYTES:,}.")
     with blaming(path, "it cannot be loaded", "Check that it is whole, and uses only standard layers."):
-        return _LOADERS[path.suffix.lower()](path, trust)
+        imported = _LOADERS[path.suffix.lower()](path, trust)
+        check_size(1, max((port.samples or 0 for port in imported.inputs), default=0))
+    return imported
 
 
 def save_receiver(path: Path, receiver: Receiver, architecture: str, training: dict[str, Any]) -> None:
