@@ -95,11 +95,17 @@ def reading(samples: int | None, dtype: str | None, arrays: str | None, keep_sil
 
 
 def frames_from(
-    data: list[Path] | None, snr: str | None, generated: int, default_snr: str, seed: int, **how: Any
+    data: list[Path] | None,
+    snr: str | None,
+    generated: int,
+    default_snr: str,
+    seed: int,
+    samples: int | None,
+    **how: Any,
 ) -> "fp.Frames":
     """The frames that DATA and --snr select, read as `how` says; with no DATA, `generated` new ones at those SNRs."""
     selection = span("--snr", snr or default_snr)
     if not data:
         snr_db = steps("--snr", snr or default_snr)
-        return fp.generate(generated, snr_db=snr_db, samples=how.get("samples") or 128, seed=seed)
-    return fp.load(*data, **how).select(snr_db=selection if snr else None)
+        return fp.generate(generated, snr_db=snr_db, samples=samples or 128, seed=seed)
+    return fp.load(*data, samples=samples, **how).select(snr_db=selection if snr else None)
