@@ -19,6 +19,7 @@ from fadeproof.core.frames import Frames
 from fadeproof.core.provenance import provenance
 from fadeproof.evaluation.adversary import Means
 from fadeproof.evaluation.auditing import Settings, run_audit
+from fadeproof.evaluation.fooled import Fooled
 from fadeproof.evaluation.rows import equipped, plan_rows
 from fadeproof.evaluation.threats import Threat
 from fadeproof.formats import output
@@ -43,6 +44,7 @@ class Audit:
     record: dict[str, Any]
     frames: dict[str, list[Any]]
     evidence: Path | None = None
+    fooled: Fooled | None = None
 
     def __repr__(self) -> str:
         return audit_tables.summary(self.record)
@@ -67,12 +69,17 @@ class Audit:
 
         return audit_figures.against_power(self.record, "success")
 
-    def save(self, folder: str | Path) -> None:
-        """Write report.html, results.json, results.csv, frames.csv, figures/ and any evidence/ into `folder`."""
+    def save(self, folder: str | Path, sigmf: bool = False) -> None:
+        """Write report.html, results.json, results.csv, frames.csv, figures/ and any evidence/ into `folder`.
+
+        With `sigmf`, the fooled frames and their perturbations go into sigmf/.
+        """
         from fadeproof.report.audit_page import write_audit
 
         with output.publishing(Path(folder), self.record) as scratch:
             write_audit(scratch, self.record, self.frames)
+            if sigmf and self.fooled:
+                self.fooled.write(scratch / "sigmf")
             if self.evidence:
                 shutil.copytree(self.evidence, scratch / "evidence", copy_function=output.link_or_copy)
 
@@ -133,7 +140,7 @@ def audit(
         evidence=Path(tempfile.mkdtemp(dir=None if evidence is True else evidence)) if evidence else None,
     )
     try:
-        record, columns = run_audit(links, overheard, settings)
+        record, columns, fooled = run_audit(links, overheard, settings)
     except BaseException:
         _remove(settings.evidence)
         raise
@@ -153,7 +160,7 @@ def audit(
         "kind": "audit",
         "provenance": provenance(seed, settings.device, options, **hashes),
     } | record
-    result = Audit(record, columns, settings.evidence)
+    result = Audit(record, columns, settings.evidence, fooled)
     weakref.finalize(result, _remove, settings.evidence)
     return result
 

@@ -21,6 +21,11 @@ def audit(
     classes: options.Classes = None,
     scale: options.Scale = None,
     layout: options.Layout = None,
+    front_end: options.FrontEnd = None,
+    samples: options.Samples = None,
+    dtype: options.DType = None,
+    arrays: options.Arrays = None,
+    keep_silence: options.KeepSilence = False,
     channel: Annotated[
         Names,
         typer.Option(
@@ -70,6 +75,9 @@ def audit(
         str, typer.Option(help="Of gradients, never of verdicts: auto, float32 or bfloat16.")
     ] = "auto",
     evidence: Annotated[bool, typer.Option("--evidence", help="Also write every waveform behind each curve.")] = False,
+    sigmf: Annotated[
+        bool, typer.Option("--sigmf", help="Also write fooled frames and perturbations as SigMF.")
+    ] = False,
     out: options.OutFolder = Path("fadeproof-out"),
 ) -> None:
     """Find the power that each kind of adversary needs to fool a classifier.
@@ -83,9 +91,16 @@ def audit(
         psr_db = None if psr is None else options.steps("--psr", psr)
         pnr_db = None if pnr is None else options.steps("--pnr", pnr)
         receiver = fp.load_receiver(
-            model, weights, classes=classes.split(",") if classes else (), scale=scale, layout=layout, trust=trust
+            model,
+            weights,
+            classes=classes.split(",") if classes else (),
+            scale=scale,
+            layout=layout,
+            front_end=front_end,
+            trust=trust,
         )
-        source = options.frames_from(data, snr, max(frames, 1) + SIDE_FRAMES, "10:18", seed, receiver.samples or 128)
+        how = options.reading(receiver.samples if samples is None else samples, dtype, arrays, keep_silence)
+        source = options.frames_from(data, snr, max(frames, 1) + SIDE_FRAMES, "10:18", seed, **how)
         link = ",".join(channel or ["multipath"])
         with scratch_in(out) as scratch:  # a bad --out shows before the work, and evidence is written beside it
             result = fp.audit(
@@ -111,5 +126,5 @@ def audit(
                 evidence=evidence and scratch,
             )
             result.record["provenance"]["command"] = command_line(context, device=result.record["provenance"]["device"])
-            result.save(out)
+            result.save(out, sigmf)
     typer.echo(f"{result!r}\n\nReport: {out / 'report.html'}")

@@ -18,15 +18,17 @@ from fadeproof.core.seeds import seeded
 from fadeproof.evaluation import findings, records
 from fadeproof.evaluation.adversary import Means
 from fadeproof.evaluation.casting import SIDE_FRAMES, Link, cast
+from fadeproof.evaluation.fooled import Fooled
 from fadeproof.evaluation.judge import silence
 from fadeproof.evaluation.records import Outcome, Record
-from fadeproof.evaluation.rows import Row
+from fadeproof.evaluation.rows import Row, without_gradients
 from fadeproof.evaluation.selfcheck import PROBE_FRAMES, checked_model
 from fadeproof.evaluation.tally import Tally
 from fadeproof.evaluation.threats import THREATS
 from fadeproof.evaluation.trial import Trial
 from fadeproof.evaluation.victim import Victim, reference_energy
 from fadeproof.formats.evidence import Spool, write_evidence
+from fadeproof.receivers.adapting import frames_for
 
 _MAX_SNR_GROUPS = 32
 
@@ -47,10 +49,11 @@ class Settings:
 @torch.inference_mode(False)  # a caller's inference mode would hide every gradient
 def run_audit(
     links: Sequence[Link], overheard: Frames | None, settings: Settings
-) -> tuple[Record, dict[str, list[object]]]:
-    """The record of the audit, and the columns of its table of frames. Details are those of the first link."""
+) -> tuple[Record, dict[str, list[object]], Fooled | None]:
+    """The record of the audit, the columns of its table of frames, and the fooled frames of the first link."""
     start, seed = time.perf_counter(), settings.means.seed
     progress.report("preparing", 0)
+    links = [(receiver, frames_for(receiver, frames), channel) for receiver, frames, channel in links]
     threats = [threat for threat, _, _ in settings.rows]
     side_count = max(SIDE_FRAMES, *(threat.decisions or 0 for threat in threats if threat.learns), 0)
     with seeded(seed, "audit"):
@@ -80,10 +83,11 @@ def run_audit(
         reference_energy=reference[attacked],
     )
     record = _record(outcome, settings) | _setting(links, victims, trial) | {"held_out": sample.held_out}
-    record["notes"] = findings.notes_on(record, first.judged) + notes
+    record["labelled"] = first.judged.labels is not None
+    record["notes"] = findings.notes_on(record, first.judged) + notes + list(first.judged.origin.notes)
     if settings.evidence:
         _write_evidence(settings.evidence, outcome)
-    return record, records.frame_columns(outcome)
+    return record, records.frame_columns(outcome), Fooled.of(outcome)
 
 
 def _goal(victims: list[Victim], settings: Settings) -> Goal:
@@ -105,9 +109,13 @@ def _trial(victims: list[Victim], attacked: Tensor, goal: Goal, settings: Settin
         models.append(model)
         notes += [note for note in unusual if note not in notes]
     rows = settings.rows
+    if not settings.rows_were_named and any(model.copy is None for model in models):
+        rows = without_gradients(rows)
+        notes.append("Without gradients the query threat stands in for the worst case, which may be several dB lower.")
     if not settings.rows_were_named and (not len(victims[0].side) or len(victims) > 1):
+        planned = rows
         rows = [row for row in rows if not row[0].learns or (len(victims[0].side) and row[0].frame != "nothing")]
-        left_out = " and ".join(threat.name for threat, _, _ in settings.rows if threat not in [row[0] for row in rows])
+        left_out = " and ".join(threat.name for threat, _, _ in planned if threat not in [row[0] for row in rows])
         why = "there are no spare frames to learn from" if len(victims) == 1 else "it attacks one receiver, not several"
         notes += [f"Not run: {left_out}, since {why}."] * bool(left_out)
     spool = Spool(settings.evidence) if settings.evidence else None

@@ -29,7 +29,11 @@ def _on_the_frames(record: Record, judged: Frames) -> Iterator[str]:
             "Check --scale and --classes, and leave out very noisy frames with --snr."
         )
     if judged.labels is None:
-        yield "The frames have no labels: a frame counts as lost when the model's own decision changes."
+        spread = ", ".join(f"{group['name']} {group['frames'] / record['frames']:.0%}" for group in record["per_class"])
+        yield (
+            "The frames have no labels: a frame counts as lost when the model's own decision changes. "
+            f"Its clean decisions are {spread}; if that is not plausible, check --scale."
+        )
     if record["axis"] == "pnr_db" and judged.noise_power is None:
         yield "PNR is nominal: the noise power comes from the SNR labels, which in RadioML 2016 are not the true SNR."
 

@@ -39,6 +39,11 @@ def plan_rows(threats: Sequence[str | Threat] | None, attacks: Sequence[str | At
     return list(rows.values())
 
 
+def without_gradients(rows: list[Row]) -> list[Row]:
+    """The default rows for a model that gives only scores or decisions: queries, and those that never run it."""
+    return plan_rows(["query"], None) + [row for row in rows if row[0].model != "exact"]
+
+
 def equipped(rows: list[Row], estimators: Sequence[object], **options: object) -> list[Row]:
     """The rows with the audit's options wherever a threat has none of its own, and a threat for each estimator."""
     filled = []

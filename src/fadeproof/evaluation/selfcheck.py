@@ -51,7 +51,8 @@ def checked_model(receiver: Receiver, probe: Tensor, precision: str) -> tuple[Mo
     is_new = _is_present(passed) and not passed.equal(slope)
     if is_new and (is_random or any(works(model, objective, probe, passed) for works in (_predicts, _ascends))):
         return model, [*notes, STRAIGHT_THROUGH]
-    return replace(model, copy=model.copy if passed.any() else None, trusted=False), [*notes, MASKED]
+    masked = f"{MASKED} The cause: {receiver.no_twin}." if receiver.no_twin else MASKED
+    return replace(model, copy=model.copy if passed.any() else None, trusted=False), [*notes, masked]
 
 
 def _slope(model: Model, objective: Objective, probe: Tensor) -> Tensor:

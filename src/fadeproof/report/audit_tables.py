@@ -118,7 +118,7 @@ def summary(record: Record) -> str:
     """The result for a terminal."""
     lines = [
         f"{record['model']['name']} on {record['frames']:,} frames, through {record['channel']}: "
-        f"{record['clean_accuracy']:.1%} right with no adversary."
+        + (f"{record['clean_accuracy']:.1%} right with no adversary." if record["labelled"] else "no labels.")
     ]
     if record["curves"]:
         lines += ["", repr(headlines(record))]
