@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fadeproof.core.seeds import Streams, _mix, seeded
+from fadeproof.core.seeds import Streams, mix, seeded
 
 
 def test_the_mixer_is_splitmix64():
     # The first outputs for state 0, from Vigna's reference splitmix64.c.
     states = torch.tensor([(k * 0x9E3779B97F4A7C15 + 2**63) % 2**64 - 2**63 for k in (1, 2, 3)])
-    assert [value % 2**64 for value in _mix(states).tolist()] == [
+    assert [value % 2**64 for value in mix(states).tolist()] == [
         0xE220A8397B1DCDAF,
         0x6E789E6AA1B965F4,
         0x06C45D188009454F,

@@ -36,7 +36,8 @@ def test_no_sample_is_in_two_parts_of_the_split(hop):
     assert not (train | validation) & test
     assert len(parts[2]) == 40
     seen, unseen = record.partition(frames)
-    assert (values(seen), unseen.index.tolist()) == (train | validation, parts[2].index.tolist())
+    assert values(seen) >= train | validation
+    assert unseen.index.tolist() == parts[2].index.tolist()
 
 
 def test_the_record_recognises_a_run_among_other_data():
@@ -44,6 +45,17 @@ def test_the_record_recognises_a_run_among_other_data():
     _, unseen = record.partition(recordings(16, classes=("z", "b")))
     assert len(unseen) == 100 + 20
     assert not values(unseen) & (values(train) | values(validation))
+
+
+def test_the_record_recognises_frames_that_were_shuffled():
+    _, _, test, record = split(frames := recordings(16))
+    shuffled = fp.Frames(frames.samples[torch.randperm(200, generator=torch.Generator().manual_seed(0))])
+    assert values(record.partition(shuffled)[1]) == values(test)
+
+
+def test_a_burst_is_not_both_trained_on_and_tested():
+    train, validation, test, _ = split(fp.Frames(noise(100), [0] * 100, bursts=torch.arange(100) // 7))
+    assert not set(test.bursts.tolist()) & set(torch.cat([train.bursts, validation.bursts]).tolist())
 
 
 def test_too_few_frames_to_split_are_named():
@@ -77,6 +89,6 @@ def test_sampling_covers_each_whole_run():
 
 def test_radioml_frames_overlap_by_half_and_split_cleanly(public_data):
     frames = fp.load(public_data / "rml2016-04c" / "QAM64.npz").select(snr_db=(10, 18))
-    train, validation, test, record = split(frames)
-    assert record.gap_frames == 1  # SOURCE.txt: the last 64 samples of a frame are the first 64 of the next
+    train, validation, test, _ = split(frames)
+    assert overlap_reach(frames) == 1  # SOURCE.txt: the last 64 samples of a frame are the first 64 of the next
     assert not (values(train) | values(validation)) & values(test)

@@ -29,9 +29,10 @@ class Trained:
     architecture: str
     record: dict[str, Any]
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: str | Path, record_split: bool = True) -> None:
         """Write one safetensors file with the weights, architecture, classes, scaling and split."""
-        save_receiver(model_file.checked_name(path), self.receiver, self.architecture, self.record)
+        receiver = self.receiver if record_split else replace(self.receiver, split=None)
+        save_receiver(model_file.checked_name(path), receiver, self.architecture, self.record)
 
 
 def train(

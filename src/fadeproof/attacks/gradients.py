@@ -92,7 +92,7 @@ def _of_copies(reading: Reading, copies: int) -> Reading:
 
 @dataclass(frozen=True)
 class OverDraws:
-    """The mean unit gradient over `copies` draws of what the adversary does not know: the channel, or a model's noise."""
+    """The mean unit gradient over `copies` draws of what the adversary does not know: the channel, or model noise."""
 
     copies: int
 

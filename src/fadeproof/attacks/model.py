@@ -57,7 +57,9 @@ class Model:
             rows = (logits.topk(2).values[:, 1] < _UNDERFLOW).nonzero()[:, 0]
             with torch.no_grad():
                 for batch in rows.split(self.receiver.batch_size) if len(rows) else ():
-                    logits[batch] = self._reordered(replace(self.copy, rewrite=None)(received[batch]))
+                    inner = self._reordered(replace(self.copy, rewrite=None)(received[batch]))
+                    agrees = inner.argmax(1) == logits[batch].argmax(1)  # the decision stays the model's own
+                    logits[batch] = torch.where(agrees[:, None], inner, logits[batch])
         return logits
 
     def scores_only(self) -> "Model":

@@ -23,6 +23,9 @@ def train(
     epochs: Annotated[
         int | None, typer.Option(help="By default 16 for cnn1d and 20 for cnn2d, or more for a small set.")
     ] = None,
+    record_split: Annotated[
+        bool, typer.Option(help="Keep a hash of each frame used, so that audits can leave those frames out.")
+    ] = True,
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:
@@ -34,7 +37,7 @@ def train(
             how = options.reading(samples, dtype, arrays, keep_silence)
             frames = options.frames_from(data, snr, generated=44_000, default_snr="0:18", seed=seed, **how)
             trained = fp.train(frames, arch, scale=scale, epochs=epochs, seed=seed, device=device)
-            trained.save(temporary)
+            trained.save(temporary, record_split)
     record = trained.record
     counts, scores = record["frames"], record["validation_accuracy"]
     for note in frames.origin.notes:

@@ -14,7 +14,7 @@ _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, 1))
 
 
-def _mix(state: Tensor) -> Tensor:
+def mix(state: Tensor) -> Tensor:
     """The SplitMix64 finaliser, in place. The mask makes torch's signed shift a logical one."""
     for shift, factor in _ROUNDS:
         state ^= (state >> shift).bitwise_and_(2 ** (64 - shift) - 1)
@@ -49,7 +49,7 @@ class Streams:
     @classmethod
     def of(cls, seed: int, purpose: str, index: Tensor) -> "Streams":
         """The streams of the frames at `index` in their source, on the device of `index`."""
-        return cls(_mix(index.long() * _GOLDEN + key_of(seed, purpose)))
+        return cls(mix(index.long() * _GOLDEN + key_of(seed, purpose)))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -63,14 +63,14 @@ class Streams:
 
     def fork(self, *purpose: object) -> "Streams":
         """Independent streams for the same frames."""
-        return Streams(_mix(self.keys ^ key_of(*purpose)))
+        return Streams(mix(self.keys ^ key_of(*purpose)))
 
     def repeat(self, copies: int) -> "Streams":
         """Independent streams for `copies` copies of the frames, in the order of `Tensor.repeat`."""
         return Streams(self.fork("copies")._bits(copies).T.flatten())
 
     def _bits(self, count: int) -> Tensor:
-        return _mix(self.keys[:, None] + torch.arange(1, count + 1, device=self.device) * _GOLDEN)
+        return mix(self.keys[:, None] + torch.arange(1, count + 1, device=self.device) * _GOLDEN)
 
     def uniform(self, count: int = 1) -> Tensor:
         """U(0, 1), float32."""
