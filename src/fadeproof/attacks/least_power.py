@@ -100,7 +100,8 @@ def _race(view: View, objective: Objective) -> Search:
         result.remember(shortest.isfinite(), best, shortest, rise)
 
         lengths = by_frame(torch.minimum(norm(sent), search.best_length), torch.inf)
-        stays = _contenders(by_frame(unit(sent), 0), lengths, result.best_length, behind).flatten()[runner]
+        paths = unit(sent) * search.best_length.isfinite()[:, None]  # all paths look alike far from the boundary
+        stays = _contenders(by_frame(paths, 0), lengths, result.best_length, behind).flatten()[runner]
         stays = (stays & (search.hope < _WORTH_GOING_ON * result.best_length[frame])).nonzero()[:, 0]
         if not len(stays):
             break
@@ -110,6 +111,8 @@ def _race(view: View, objective: Objective) -> Search:
 
 def _contenders(directions: Tensor, lengths: Tensor, found: Tensor, behind: float) -> Tensor:
     """Which runners (R, B) are neither too far behind their frame's leader, nor on the path of a better runner."""
+    # Runners held at the same limit are equally long but for rounding, which must not decide between them.
+    lengths = lengths * (1 + 1e-4 * torch.arange(len(lengths), device=lengths.device)[:, None])
     place = lengths.argsort(dim=0, stable=True).argsort(0)
     parts = torch.view_as_real(directions).flatten(2)
     follows = (torch.einsum("rbn,sbn->rsb", parts, parts) > _SAME_PATH) & (place[:, None] > place)
