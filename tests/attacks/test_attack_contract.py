@@ -50,12 +50,20 @@ def test_with_no_channel_it_beats_noise(name):
     assert lost >= by_noise + (2 if name in ONE_FOR_ALL else 20)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in (*JAMMERS, "pca")])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in (*JAMMERS, *ONE_FOR_ALL)])
 def test_a_target_draws_decisions_to_it(name):
     view = fresh_view("none")
     view = view[view.rows[view.labels != 4]]
     aimed, free = ((decisions(view, waveforms(name, view, goal)) == 4).sum() for goal in (Goal(4), Goal()))
     assert aimed > free
+
+
+@pytest.mark.parametrize("target", [0, 4])
+def test_a_universal_waveform_can_be_targeted(target):
+    view = fresh_view("none", 100)
+    view = view[view.rows[view.labels != target]]
+    aimed, elsewhere = (decisions(view, waveforms("universal", view, Goal(goal))) for goal in (target, 2))
+    assert (aimed == target).sum() > (elsewhere == target).sum()
 
 
 @pytest.mark.parametrize("name", ONE_FOR_ALL)

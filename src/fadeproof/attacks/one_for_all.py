@@ -35,13 +35,13 @@ def pca(view: View, goal: Goal, budgets: Tensor) -> Tensor:
         signs = torch.view_as_complex(torch.stack([vector, -vector]).unflatten(1, (-1, 2)))
         return signs[torch.stack([_success(side, objective, signs, level).argmax() for level in levels_db])]
 
-    return _sent(view, view.side.once(("pca", *levels_db), learn), budgets)
+    return _sent(view, view.side.once(("pca", goal, *levels_db), learn), budgets)
 
 
 def universal(view: View, goal: Goal, budgets: Tensor) -> Tensor:
     """A waveform trained over side frames, channel draws and whatever of the timing is unknown."""
     levels_db = view.levels_db(budgets)
-    return _sent(view, view.side.once(("universal", *levels_db), partial(_train, view, goal, levels_db)), budgets)
+    return _sent(view, view.side.once(("universal", goal, *levels_db), partial(_train, view, goal, levels_db)), budgets)
 
 
 def _sent(view: View, waveforms: Tensor, budgets: Tensor) -> Tensor:

@@ -31,7 +31,9 @@ def to_complex(values: ArrayLike | Tensor) -> Tensor:
             f"cannot tell frames, samples and I/Q apart in {array.dtype} of shape {array.shape}. "
             "Use complex (frames, samples), or real (frames, 2, samples) or (frames, samples, 2)."
         )
-    pairs = (batch if batch.shape[2] == 2 else batch.swapaxes(1, 2)).astype(np.float32, order="C")
+    pairs = np.stack(
+        list(np.moveaxis(batch, 2 if batch.shape[2] == 2 else 1, 0)), 2, dtype=np.float32, casting="unsafe"
+    )
     if array.dtype.kind == "u":  # unsigned converters put zero at mid-scale
         pairs -= (2 ** (8 * array.dtype.itemsize) - 1) / 2
     return torch.view_as_complex(torch.from_numpy(pairs))

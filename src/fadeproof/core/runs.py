@@ -84,11 +84,15 @@ def sample_evenly(frames: Frames, count: int, seed: int) -> Frames:
         by_class.setdefault(0 if labels is None else int(labels[run[0]]), []).append(run)
     streams = Streams.of(seed, "sample", torch.zeros(1))
     class_shares = _shares([sum(map(len, group)) for group in by_class.values()], count, streams)
-    chosen = []
+    shares, members = [], []
     for (label, group), class_share in zip(by_class.items(), class_shares, strict=True):
-        for run, share in zip(group, _shares(list(map(len, group)), class_share, streams.fork(label)), strict=True):
-            if share:  # one frame from each of `share` equal stretches
-                edges = torch.arange(share + 1) * len(run) // share
-                offsets = streams.fork("run", int(run[0])).integers(2**31, share)[0] % edges.diff()
-                chosen.append(run[edges[:-1] + offsets])
-    return frames.at(torch.cat(chosen).sort().values)
+        shares += _shares(list(map(len, group)), class_share, streams.fork(label))
+        members += group
+    # One frame from each of a run's `share` equal stretches.
+    share, size = torch.tensor(shares), torch.tensor(list(map(len, members)))
+    run = torch.repeat_interleave(share)
+    stretch = torch.arange(count) - (share.cumsum(0) - share)[run]
+    start, stop = ((size.cumsum(0) - size)[run] + edge * size[run] // share[run] for edge in (stretch, stretch + 1))
+    index = torch.cat(members)
+    offset = Streams.of(seed, "stretch", index[start]).integers(2**31)[:, 0] % (stop - start)
+    return frames.at(index[start + offset].sort().values)

@@ -13,7 +13,7 @@ LINEAR_MAPS = (F.conv1d, F.conv2d, F.linear)
 RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
 
 # The largest activation of a batch should stay in the CPU's cache; a GPU wants all the work that fits.
-_BATCH_BYTES = {"cpu": 2**22, "cuda": 2**29}
+_BATCH_BYTES = {"cpu": 2**23, "cuda": 2**29}
 _MAX_BATCH = {"cpu": 2048, "cuda": 2**15}
 
 
