@@ -10,7 +10,7 @@ from torch import Tensor
 from fadeproof.attacks.loop import Reading
 from fadeproof.core.power import divide, inner, norm, scaled, unit
 
-# Chosen by an evolution strategy on validation frames, over three networks at once.
+# These and the race's schedule were tuned on validation frames, over three networks. The optimum is broad.
 _MOMENTUM = 0.25
 _MAX_GROWTH = 1.6  # of the length in one step
 _LENGTH_DAMPING = 0.82

@@ -14,11 +14,12 @@ MAX_ARRIVED_PSR_DB = 60  # where a search gives up
 
 SOFTNESS = 0.1
 _MAX_RIVALS = 32  # classes whose boundaries are linearised at the start
-_RUNNERS = 4  # rival classes raced for each frame
+_RUNNERS = 3  # rival classes raced for each frame
+_TOO_FAR = 2.0  # a rival whose linearised boundary is this many times as far as one already reached does not start
 _STAGE_TURNS = 2
-_HEATS = 4  # the stages in which each runner keeps to its own rival
+_HEATS = 2  # the stages in which each runner keeps to its own rival
 # After each stage, a runner drops out if its waveform is this many times as long as that of its frame's leader.
-_BEHIND = (3.0, 1.8, 1.65, 1.5, 1.42, 1.35, 1.28, 1.22, 1.17, 1.12, 1.08, 1.05, 1.02, 1.0)
+_BEHIND = (2.0, 1.6, 1.45, 1.35, 1.27, 1.2, 1.14, 1.09, 1.05, 1.02, 1.0, 1.0)
 _SAME_PATH = 0.85  # the cosine between two runners' waveforms at which the longer drops out
 _WORTH_GOING_ON = 0.988  # a runner stops when it cannot hope to beat its frame's best by this factor
 _OVERSHOOTS = (0.001, 0.004, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
@@ -75,15 +76,17 @@ def _race(view: View, objective: Objective) -> Search:
 
     runners = min(view.turns(_RUNNERS) if view.effort > 1 else _RUNNERS, len(rivals))
     runner = torch.arange(runners * len(view), device=sent.device)  # rival-major: frame = runner % frames
-    sent = scaled(directions, torch.minimum(0.73 * distances, 0.1 * reference))[:runners].flatten(0, 1)
+    sent = scaled(directions, torch.minimum(0.5 * distances, 0.08 * reference))[:runners].flatten(0, 1)
     search = Search.starting(sent, longest.repeat(runners))
+    starts = (distances[:runners] <= _TOO_FAR * result.best_length).flatten().nonzero()[:, 0]
+    runner, sent, search = runner[starts], sent[starts], search[starts]
     stage_turns = max(1, round(_STAGE_TURNS * view.effort))
     heat_turns, final_turns = _HEATS * stage_turns, (len(_BEHIND) - _HEATS) * stage_turns
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
         if (turn := turn - heat_turns) < 0:
             return search.newton_step(sent, reading, 0.47, 0.13)
-        return search.newton_step(sent, reading, eased(0.8, 0.05, turn, final_turns), eased(0.13, 0, turn, final_turns))
+        return search.newton_step(sent, reading, eased(0.8, 0.08, turn, final_turns), eased(0.13, 0, turn, final_turns))
 
     def by_frame(values: Tensor, absent: float) -> Tensor:
         """The runners' values as (runners, frames, ...)."""
@@ -91,6 +94,8 @@ def _race(view: View, objective: Objective) -> Search:
         return table.unflatten(0, (runners, -1))
 
     for stage, behind in enumerate(_BEHIND):
+        if not len(runner):
+            break
         frame = runner % len(view)
         aim = objective[frame].towards(rivals.flatten()[runner]) if stage < _HEATS and runners > 1 else objective[frame]
         sent = climb(view[frame], aim, plain, step, sent, range(stage * stage_turns, (stage + 1) * stage_turns))
@@ -103,8 +108,6 @@ def _race(view: View, objective: Objective) -> Search:
         paths = unit(sent) * search.best_length.isfinite()[:, None]  # all paths look alike far from the boundary
         stays = _contenders(by_frame(paths, 0), lengths, result.best_length, behind).flatten()[runner]
         stays = (stays & (search.hope < _WORTH_GOING_ON * result.best_length[frame])).nonzero()[:, 0]
-        if not len(stays):
-            break
         runner, sent, search = runner[stays], sent[stays], search[stays]
     return result
 

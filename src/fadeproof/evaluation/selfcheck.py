@@ -14,7 +14,7 @@ from fadeproof.receivers.fast import gradient_copy
 from fadeproof.receivers.receiver import Receiver
 
 PROBE_FRAMES = 16
-_DIRECTIONS = 48  # in all, over the probe frames
+_DIRECTIONS = 32  # in all, over the probe frames
 _PROBE_PSR_DB = (-45, -30, -60)
 _MIN_CORRELATION = 0.85  # a gradient this far off costs 1.4 dB
 _MIN_ADVANTAGE = 4  # over a random direction, where 11 is ideal for 128 samples
