@@ -45,8 +45,11 @@ def compare(receiver, frames, count, channel, arguments):
     def sweep(view, budgets):
         return peers.art_pgd(view, budgets, batch_size)
 
+    # Fresh seeds, since a repeat would find every kernel already compiled for its batch sizes.
+    seeds = iter(range(arguments.seed + 2, arguments.seed - 1, -1))
+
     def ours():
-        return fp.audit(receiver, frames, precision=arguments.precision, **options)
+        return fp.audit(receiver, frames, precision=arguments.precision, **options | {"seed": next(seeds)})
 
     our_seconds, result = side_by_side({"ours": ours}, rounds=3)["ours"]
     curve = result.curve("worst-case")

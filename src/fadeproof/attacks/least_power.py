@@ -22,7 +22,7 @@ _HEATS = 2  # the stages in which each runner keeps to its own rival
 _BEHIND = (2.0, 1.6, 1.45, 1.35, 1.27, 1.2, 1.14, 1.09, 1.05, 1.02, 1.0, 1.0)
 _SAME_PATH = 0.85  # the cosine between two runners' waveforms at which the longer drops out
 _WORTH_GOING_ON = 0.988  # a runner stops when it cannot hope to beat its frame's best by this factor
-_OVERSHOOTS = (0.001, 0.004, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+_OVERSHOOTS = (0.001, 0.005, 0.02, 0.06, 0.2, 0.5, 1.0)
 _SAFE_MARGIN = 1e-6  # relative: above the rounding that another batch size changes
 
 

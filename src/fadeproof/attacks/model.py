@@ -70,14 +70,17 @@ class Model:
         """Logits (B, classes), and ∂/∂I + j·∂/∂Q of each weighted sum of them (count, B, N)."""
         assert self.copy is not None
         all_logits, all_gradients, start = [], [], 0
+        # oneDNN compiles its kernels again for every new batch size, so sizes are padded to a few that recur.
+        multiple = 1 if received.is_cuda else min(32, max(1, self.copy.batch_size // 16))
         with torch.enable_grad(), self.receiver.evaluating():
             # Equal batches, since a small last one costs almost as much as a full one.
             for batch in received.detach().tensor_split(max(1, round(len(received) / self.copy.batch_size))):
-                logits = self._reordered(self.copy(batch.requires_grad_()))
+                padded = torch.cat([batch, batch[:1].expand(-len(batch) % multiple, -1)]).requires_grad_()
+                logits = self._reordered(self.copy(padded))[: len(batch)]
                 weights = weigh(logits.detach(), slice(start, start := start + len(batch)))
-                passes = [torch.autograd.grad(logits, batch, w, retain_graph=len(weights) > 1)[0] for w in weights]
+                passes = [torch.autograd.grad(logits, padded, w, retain_graph=len(weights) > 1)[0] for w in weights]
                 all_logits.append(logits.detach())
-                all_gradients.append(torch.stack(passes))
+                all_gradients.append(torch.stack(passes)[:, : len(batch)])
         gradients = torch.view_as_real(torch.cat(all_gradients, 1).resolve_conj()).nan_to_num_(0, 0, 0)
         self.calls["gradient"] += gradients.shape[0] * gradients.shape[1]
         return torch.cat(all_logits), torch.view_as_complex(gradients)
