@@ -5,8 +5,6 @@
 Times are of the attack alone, at four budgets through `multipath`. Peers run at their best batch size.
 """
 
-import argparse
-
 import foolbox
 import numpy as np
 import torch
@@ -16,7 +14,7 @@ import fadeproof as fp
 from fadeproof import attacks
 
 import peers
-from models import radioml, trained
+from models import parser_for, radioml, trained
 from timing import hardware, side_by_side
 
 
@@ -48,11 +46,8 @@ def contenders(view, budgets, batch_size):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data")
-    parser.add_argument("--arch", nargs="+", default=["cnn1d", "cnn2d"])
+    parser = parser_for(__doc__)
     parser.add_argument("--frames", type=int, default=128)
-    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     print(hardware())
     print("| Model | Attack | Our time | Peer | Its time |")

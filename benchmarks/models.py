@@ -1,11 +1,21 @@
 """The frames and classifiers that the benchmarks share."""
 
+import argparse
 import functools
 from pathlib import Path
 
 import fadeproof as fp
 
 CACHE = Path(__file__).with_name("trained")
+
+
+def parser_for(description):
+    """The arguments that every benchmark on these models takes."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--arch", nargs="+", default=["cnn1d", "cnn2d"])
+    parser.add_argument("--device", default="cpu")
+    return parser
 
 
 @functools.cache

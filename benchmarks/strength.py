@@ -6,12 +6,11 @@
 effort. `autoattack` compares the frames fooled and the time taken with no channel, at min-power's median budget.
 """
 
-import argparse
 import math
 
 import fadeproof as fp
 
-from models import radioml, trained
+from models import parser_for, radioml, trained
 from timing import hardware
 
 
@@ -67,12 +66,9 @@ PARTS = {part.__name__: part for part in (baselines, effort, autoattack)}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data")
-    parser.add_argument("--arch", nargs="+", default=["cnn1d", "cnn2d"])
+    parser = parser_for(__doc__)
     parser.add_argument("--part", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--frames", type=int, default=512)
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--frames", type=int, default=256)
     arguments = parser.parse_args()
     print(hardware())
     print("| Model | Threat | Half lost | Against | Half lost | Saved |")

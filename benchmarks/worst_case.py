@@ -16,7 +16,7 @@ import fadeproof as fp
 from fadeproof.attacks import LeastPower
 
 import peers
-from models import radioml, trained
+from models import parser_for, radioml, trained
 from timing import hardware, side_by_side
 
 BUDGETS_DB = range(-44, 1, 4)
@@ -63,13 +63,10 @@ def compare(receiver, frames, count, channel, arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data")
-    parser.add_argument("--arch", nargs="+", default=["cnn1d", "cnn2d"])
+    parser = parser_for(__doc__)
     parser.add_argument("--frames", nargs="+", type=int, default=[256, 2000])
     parser.add_argument("--channel", nargs="+", default=["none", "rayleigh", "multipath"])
     parser.add_argument("--precision", default="auto")
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--art", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()

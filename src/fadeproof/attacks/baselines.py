@@ -5,6 +5,8 @@ They steer by the view's best guess of the channel. g is the gradient at the rec
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -123,16 +125,7 @@ def ftha(
     )
 
 
-def fta(
-    view: View,
-    goal: Goal,
-    budgets: Tensor,
-    *,
-    steps: int = 10,
-    copies: int = 20,
-    rho: float = 0.5,
-    noise: float = 1.0,
-    sign: bool = False,
-) -> Tensor:
+@wraps(ftha, assigned=())  # it takes the same settings
+def fta(view: View, goal: Goal, budgets: Tensor, **settings: Any) -> Tensor:
     """The frequency transform attack: `ftha`, blind to the channel."""
-    return ftha(view.blind(), goal, budgets, steps=steps, copies=copies, rho=rho, noise=noise, sign=sign)
+    return ftha(view.blind(), goal, budgets, **settings)
