@@ -24,6 +24,6 @@ lock:
 
 # About 10 minutes on two cores.
 bundled-model: .venv/installed
-	$(BIN)/fadeproof generate --frames 330000 --snr 0:18:2 --seed 987654321 --out build/bundled.npz
+	$(BIN)/fadeproof generate --frames 330000 --snr 0:18:2 --seed 1000 --out build/bundled.npz
 	$(BIN)/fadeproof train build/bundled.npz --arch cnn1d --epochs 8 --no-record-split \
 		--out src/fadeproof/receivers/bundled.safetensors
