@@ -9,6 +9,7 @@ from fadeproof.evaluation.threats import THREATS
 from toys import CLASSES, half_db, tones, trained_cnn, worst_case
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+HALF = torch.full((32,), 0.5)  # on the CPU
 
 
 def on_both(**options):
@@ -37,7 +38,10 @@ def test_each_attack_agrees_with_the_cpu(attack):
 
 
 def test_a_run_repeats_exactly_and_leaves_the_module_on_the_cpu(tmp_path):
-    module, other = trained_cnn(), (fp.Receiver(trained_cnn(), CLASSES, "unit-power"), tones(60), lambda sent: sent / 2)
+    module, other = (
+        trained_cnn(),
+        (fp.Receiver(trained_cnn(), CLASSES, "unit-power"), tones(60), lambda sent: HALF * sent),
+    )
     first, second = (worst_case(module, tones(60), device="cuda", others=[other], evidence=True) for _ in range(2))
     first.save(tmp_path)
     assert first.frames == second.frames

@@ -35,6 +35,8 @@ OUTPUTS = {
     "saturated, by hand": lambda z: by_hand_softmax(1000 * z),
     "log-probabilities": lambda z: z.log_softmax(1),
     "the log of saturated probabilities": lambda z: (1000 * z).softmax(1).log(),
+    "a sigmoid for each class": lambda z: torch.sigmoid(z / 4),
+    "a softmax after squeezing": lambda z: z.squeeze().log_softmax(1),
     "huge logits": lambda z: 1e4 * z,
     "tiny logits": lambda z: 1e-6 * z,
     "a tuple": lambda z: (z, z.mean()),
@@ -135,7 +137,9 @@ MASKS = {
     "fine rounding": (lambda x: (x * 128).floor() / 128, "straight through"),
     "detach": (lambda x: x.detach(), "straight through"),
     "a misleading gradient": (lambda x: x.detach() + 1e-3 * (x.flip(2) - x.flip(2).detach()), "straight through"),
-    "an integer cast": (lambda x: (8 * x + 64.5).to(torch.uint8).float() / 8 - 8, "through its scores"),
+    "an integer cast": (lambda x: (8 * x + 64.5).to(torch.uint8).float() / 8 - 8, "straight through"),
+    "floor division": (lambda x: (8 * x + 0.5) // 1 / 8, "straight through"),
+    "a look-up table": (lambda x: torch.linspace(-8, 8, 129)[(8 * x + 64.5).long()], "through its scores"),
     "rounding in NumPy": (lambda x: torch.from_numpy(np.round(8 * x.data.numpy()) / 8), "through its scores"),
     "a shattered gradient": (lambda x: x + 0.01 * torch.sin(1e5 * x), "through its scores"),
 }
@@ -153,6 +157,13 @@ def test_a_model_that_gives_only_its_decision_is_still_attacked(plain_db):
     result = worst_case(Wrapped(trained_cnn(), after=lambda z: nn.functional.one_hot(z.argmax(1), 5).float()), FRAMES)
     assert "through its scores" in notes(result)
     assert half_db(result) < plain_db + 3
+
+
+def test_a_model_that_depends_on_its_batch_is_run_one_frame_at_a_time():
+    result = worst_case(Wrapped(trained_cnn(), lambda x: 2 * x / x.abs().max()), FRAMES[:20], scale="none")
+    alone = Wrapped(trained_cnn(), lambda x: 2 * x / x.abs().amax((1, 2), keepdim=True))
+    assert "one frame at a time" in notes(result)
+    assert half_db(result) == pytest.approx(half_db(worst_case(alone, FRAMES[:20], scale="none")), abs=0.1)
 
 
 def test_a_random_model_is_detected_attacked_and_repeatable(plain_db):

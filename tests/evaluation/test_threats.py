@@ -113,6 +113,33 @@ def test_a_trained_surrogate_asks_for_exactly_the_stated_number_of_decisions():
     assert asked(300) - asked(100) == 200
 
 
+def test_a_surrogate_learns_a_victim_that_depends_on_the_carrier_phase():
+    frames = own_labels(linear(), noise(900))
+    result = audit(
+        linear(), frames, scale="none", channel="none", threats="surrogate,jammer", estimators="dft", decisions=2048
+    )
+    assert half_db(result, "surrogate") < half_db(result, "jammer") - 12
+
+
+def test_the_pilots_make_up_for_a_loss_inside_a_users_channel():
+    def crossing(gain):
+        result = audit(
+            channel=lambda x: gain * (x + 0.7j * x.roll(3, -1)), threats="estimated-channel", estimators="lmmse"
+        )
+        return half_db(result, "estimated-channel")
+
+    assert crossing(1e-3) - 60 == pytest.approx(crossing(1), abs=0.1)
+
+
+def test_more_power_than_it_needs_does_not_hide_an_energy_detectors_weakness():
+    def detector(x):
+        return x.square().mean((1, 2)) - 0.25
+
+    receiver, frames = fp.Receiver(detector, "noise,signal", "none"), fp.Frames(noise(40), ["signal"] * 40)
+    result = fp.audit(receiver, frames, channel="none", threats="estimated-channel", psr_db=[10, 20], device="cpu")
+    assert min(result.curve("estimated-channel")["success"]) > 0.9
+
+
 def test_with_few_frames_some_are_given_up_to_learn_from_and_the_run_says_so():
     result = audit(frames=FRAMES[:200], count=200, threats="universal", psr_db=[0])
     assert result.record["frames"] == 100

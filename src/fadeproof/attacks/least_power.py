@@ -47,7 +47,12 @@ def least_power(view: View, goal: Goal) -> Tensor:
     if view.model.trusted:
         try_again(view.rows[(norm(sent) == 0) | (norm(sent) > 0.8 * reference_length(view))], plain, 40, 0.7)
     if not view.model.trusted or goal.target is None:  # a target may be out of reach, but some wrong class never is
-        try_again(view.rows[(norm(sent) == 0) | (not view.model.trusted)], FromScores(24), 80, 0.3)
+        try_again(
+            view.rows[(norm(sent) == 0) | (not view.model.trusted)],
+            FromScores(max(24, 3 * view.samples // 16)),
+            80,
+            0.3,
+        )
     return sent
 
 

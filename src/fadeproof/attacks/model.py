@@ -71,7 +71,7 @@ class Model:
         assert self.copy is not None
         all_logits, all_gradients, start = [], [], 0
         # oneDNN compiles its kernels again for every new batch size, so sizes are padded to a few that recur.
-        multiple = 1 if received.is_cuda else min(32, max(1, self.copy.batch_size // 16))
+        multiple = 2 if received.is_cuda else min(32, max(2, self.copy.batch_size // 16))
         with torch.enable_grad(), self.receiver.evaluating():
             # Equal batches, since a small last one costs almost as much as a full one.
             for batch in received.detach().tensor_split(max(1, round(len(received) / self.copy.batch_size))):

@@ -17,6 +17,7 @@ from fadeproof.core.power import energy, with_energy
 
 PLAN_REACH_DB = 3.0  # a plan serves the budgets this near its own
 _SLIGHT_DOUBT = 0.15  # the NMSE of a best guess that is still worth aiming by
+_BACKED_OFF = 1.25  # times the length of the least-power waveform
 _AIMED_REACH = 2.0  # a least-power waveform serves budgets of up to this many times its energy
 
 
@@ -75,4 +76,18 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
             waveforms[served] = torch.where(
                 is_aimed[served, :, None], waveforms[served], with_energy(sent, budgets[served])
             )
+    if plan is _NEARLY_SURE:
+        _back_off(view, objective, waveforms, aimed, ~is_aimed)
     return waveforms
+
+
+def _back_off(view: View, objective: Objective, waveforms: Tensor, aimed: Tensor, planned: Tensor) -> None:
+    """Where the view itself shows that a whole budget is too much, as against an energy detector, send less."""
+    slots, rows = (planned & (energy(aimed) > 0)).nonzero().T
+    if len(rows):
+        part = view[rows]
+        fails = torch.zeros_like(rows, dtype=torch.bool)
+        for own, aim in zip((part, *part.others), (objective, *objective.others), strict=True):
+            received = own.frames + own.channel.best_guess.apply(waveforms[slots, rows])
+            fails |= aim[rows].margin(own.model.logits(received)) <= 0
+        waveforms[slots[fails], rows[fails]] = aimed[rows[fails]] * _BACKED_OFF

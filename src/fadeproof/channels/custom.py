@@ -68,6 +68,7 @@ class Custom(Channel):
                 return fixed
             function = fixed if isinstance(fixed, torch.nn.Module) else getattr(fixed, "apply", fixed)
             a, b = (streams.fork("linearity", k).complex_normal(samples) for k in range(2))
+            function = _where_it_works(function, a)
             together, apart = function(a + 2j * b), function(a) + 2j * function(b)
             require(together.shape == a.shape, f"it turns shape {tuple(a.shape)} into {tuple(together.shape)}.")
             require(
@@ -76,6 +77,17 @@ class Custom(Channel):
                 "in a function (streams, samples) that returns the channel.",
             )
         return _Applied(function, torch.zeros_like(a), torch.arange(len(a), device=a.device))
+
+
+def _where_it_works(function: Apply, probe: Tensor) -> Apply:
+    """A function that holds tensors of its own works only on their device, but channels are drawn on both."""
+    if not torch.cuda.is_available():
+        return function
+    try:
+        function(probe)
+    except RuntimeError:
+        return lambda sent: function(sent.cpu() if probe.is_cuda else sent.cuda()).to(sent.device)
+    return function
 
 
 def _required_arguments(function: Any) -> int:

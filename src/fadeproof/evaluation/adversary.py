@@ -1,5 +1,6 @@
 """A threat made real against one victim: what it prepares beforehand, and the view that it gets of each scene."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,8 @@ from torch import Tensor
 
 from fadeproof.attacks.model import Model
 from fadeproof.attacks.view import KnownChannel, Side, View
-from fadeproof.channels import Drawn, Gains, Multipath, Response
+from fadeproof.channels import Channel, Drawn, Gains, Multipath, PathLoss, Response
+from fadeproof.channels.custom import Custom
 from fadeproof.core.errors import require
 from fadeproof.core.power import mean_spectrum
 from fadeproof.core.seeds import Streams
@@ -130,6 +132,16 @@ class Adversary:
         return can_sound(self.victim.channel, self._samples)
 
     @cached_property
+    def _sounded(self) -> Channel:
+        """The same channel, with any loss inside a user's own part stated as path loss, which pilots make up for."""
+        channel = self.victim.channel
+        parts, amplitude = parts_of(channel)
+        if not any(isinstance(part, Custom) for part in parts):
+            return channel
+        hidden = self._amplitude / amplitude
+        return channel * Custom(lambda sent: sent / hidden) * PathLoss(-20 * math.log10(hidden))
+
+    @cached_property
     def _estimator(self) -> Any:
         """By default SDRNet, whose strength is sparse taps. On any other channel LMMSE is as good, with no training."""
         is_sparse = not self._can_sound or any(isinstance(part, Multipath) for part in parts_of(self.victim.channel)[0])
@@ -138,7 +150,7 @@ class Adversary:
     @cached_property
     def _nmse(self) -> float:
         assert self.threat.pilot_snr_db is not None
-        link = (self.victim.channel, self._samples) if self._can_sound else ()
+        link = (self._sounded, self._samples) if self._can_sound else ()
         return sounding_nmse(self._estimator, self.threat.pilot_snr_db, *link)
 
     def _flat_guess(self, count: int) -> Drawn:
@@ -158,7 +170,7 @@ class Adversary:
         if not self._can_sound:
             return scene.drawn().plus(self._error(streams))
         assert self.threat.pilot_snr_db is not None
-        return sound(scene.channel, scene.drawn(), self._estimator, self.threat.pilot_snr_db, streams)
+        return sound(self._sounded, scene.drawn(), self._estimator, self.threat.pilot_snr_db, streams)
 
     def _belief(self, guess: Drawn, level: str) -> KnownChannel:
         """The guess behind the adversary's own band limit, with the draws of everything that it cannot know."""

@@ -35,6 +35,7 @@ MASKED = (
 
 def checked_model(receiver: Receiver, probe: Tensor, precision: str) -> tuple[Model, list[str]]:
     """The best way to attack this receiver, judged on the `probe` frames, and notes on anything unusual."""
+    probe = probe.expand(max(2, len(probe)), -1)
     logits = receiver.logits(probe)
     is_random = bool((receiver.logits(probe) - logits).abs().max() > 1e-5 * logits.abs().max())
     wanted = Goal().wanted(logits.argmax(1), logits.shape[1])
@@ -58,7 +59,7 @@ def checked_model(receiver: Receiver, probe: Tensor, precision: str) -> tuple[Mo
 def _slope(model: Model, objective: Objective, probe: Tensor) -> Tensor:
     try:
         return model.gradients(probe, lambda logits, rows: objective[rows].weights(logits)[None])[1][0]
-    except RuntimeError:  # autograd's word for a graph that is cut or cannot be built
+    except (RuntimeError, IndexError, TypeError):  # a graph that is cut, or an integer that was kept real
         return torch.zeros_like(probe)
 
 

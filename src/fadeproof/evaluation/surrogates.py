@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.model import Model
+from fadeproof.channels.drawn import rotation
 from fadeproof.core.classes import canonical, match
 from fadeproof.core.errors import require
 from fadeproof.core.power import energy, from_db, mean_spectrum, power, with_energy
@@ -20,6 +21,7 @@ from fadeproof.receivers.training import train_classifier
 
 _SCHEDULE = Schedule(epochs=1, batch_size=64, learning_rate=1e-2, weight_decay=0.05)
 _STEPS = 800  # three times as many gave no stronger attack
+_PHASE_QUESTIONS = 128
 _DISTURBED_SHARE = 0.85
 _DISTURBANCE_DB = (-15.0, 3.0)
 
@@ -42,8 +44,16 @@ def trained_surrogate(victim: Victim, heard: Tensor, decisions: int, precision: 
     index = torch.arange(decisions, device=device)
     rows = index * len(heard) // decisions
     frames = victim.side.samples.to(device)[rows]
-    disturbance = _disturbances(heard, energy(frames), Streams.of(seed, "surrogate", index))
-    examples, labels = heard[rows] + disturbance, receiver.decide(frames + disturbance)
+    streams = Streams.of(seed, "surrogate", index)
+    disturbance = _disturbances(heard, energy(frames), streams)
+    examples, asked = heard[rows] + disturbance, frames + disturbance
+    # Some questions repeat their neighbour at another carrier phase, to learn whether the victim minds the phase.
+    repeats = index[1 :: max(8, decisions // _PHASE_QUESTIONS)]
+    phase = rotation(streams[repeats].fork("phase").uniform(1))
+    examples[repeats], asked[repeats] = phase * examples[repeats - 1], phase * asked[repeats - 1]
+    labels = receiver.decide(asked)
+    by_chance = (labels.bincount() / decisions).square().sum()
+    ignores_phase = bool((labels[repeats] == labels[repeats - 1]).float().mean() > (1 + by_chance) / 2)
 
     with seeded(seed, "surrogate"):
         module = imitator(len(receiver.classes)).to(device)
@@ -54,7 +64,7 @@ def trained_surrogate(victim: Victim, heard: Tensor, decisions: int, precision: 
     surrogate = surrogate.batched_for(heard)
     order = torch.arange(max(decisions, _STEPS * _SCHEDULE.batch_size), device=device) % decisions
     training = examples[order], labels[order]
-    train_classifier(surrogate, training, (examples, labels), _SCHEDULE, seed, "training a surrogate")
+    train_classifier(surrogate, training, (examples, labels), _SCHEDULE, seed, "training a surrogate", ignores_phase)
     return checked_model(surrogate, heard[:: max(1, len(heard) // PROBE_FRAMES)], precision)[0]
 
 

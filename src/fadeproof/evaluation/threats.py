@@ -54,7 +54,10 @@ class Threat:
             level = look_up(f"level of {aspect} knowledge", getattr(self, aspect), {name: name for name in levels})
             object.__setattr__(self, aspect, level)
         object.__setattr__(self, "attacks", tuple(self.attacks) or self._strongest_attacks())
-        require(2 <= (self.decisions or 2) <= MAX_DECISIONS, f"--decisions must lie from 2 to {MAX_DECISIONS:,}.")
+        require(
+            self.decisions is None or 2 <= self.decisions <= MAX_DECISIONS,
+            f"--decisions must lie from 2 to {MAX_DECISIONS:,}.",
+        )
         require(abs(self.pilot_snr_db or 0) <= 100, f"--pilot-snr must lie within ±100 dB, not {self.pilot_snr_db}.")
 
     def _strongest_attacks(self) -> tuple[str, ...]:

@@ -65,7 +65,22 @@ def adapt(receiver: Receiver, frames: Frames, device: torch.device) -> tuple[Rec
     probe = sample_evenly(frames, _PROBE_FRAMES, seed=0).audible()
     samples = probe.samples.to(device)
     receiver, notes = _settle(receiver.on(device), probe, samples)
+    if _depends_on_its_batch(receiver, samples):
+        module, *copies = (Declared(network, (), most=1) for network in (receiver.module, *receiver.candidates))  # type: ignore[arg-type]
+        receiver = replace(receiver, module=module, candidates=tuple(copies))
+        notes.append(
+            "The model's scores for a frame depend on the rest of its batch, so it was run one frame at a time."
+        )
     return with_twin(receiver, samples), notes
+
+
+def _depends_on_its_batch(receiver: Receiver, samples: Tensor) -> bool:
+    """Whether company changes a frame's scores by more than rounding, or than the model's own randomness."""
+    together = receiver.logits(torch.cat([samples[:1], 2 * samples[:3].flip(0)]))[0]
+    alone = receiver.logits(samples[:1])[0]
+    gap = (together - alone).abs().max() / alone.clamp(min=-100).abs().max()
+    tolerance = 1e-4 if receiver.dtype.itemsize >= 4 else 2e-2
+    return bool(gap > tolerance) and receiver.logits(samples[:1])[0].equal(alone)
 
 
 def _settle(given: Receiver, probe: Frames, samples: Tensor) -> tuple[Receiver, list[str]]:
@@ -149,8 +164,10 @@ def _count_mismatch(receiver: Receiver, columns: int) -> str:
 def _varied_scores(receiver: Receiver, samples: Tensor) -> Tensor:
     """Scores of inputs far from the data too, where a lone logit leaves [0, 1] and a probability cannot."""
     noise = Streams.of(0, "varied", torch.arange(len(samples), device=samples.device)).complex_normal(samples.shape[1])
-    wild = replace(receiver, scale="none").scores(torch.cat([noise, -noise, 300 * noise, -300 * noise]))
-    scores = torch.cat([receiver.scores(samples), wild])
+    scores = receiver.scores(samples)
+    with suppress(InputError):  # a model may refuse what its gain control would never let through
+        wild = torch.cat([noise, -noise, 300 * noise, -300 * noise])
+        scores = torch.cat([scores, replace(receiver, scale="none").scores(wild)])
     return scores[~scores.isnan().any(1)] if not scores.isnan().all() else scores
 
 

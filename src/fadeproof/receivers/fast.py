@@ -61,7 +61,7 @@ def gradient_copy(
     original = GradientCopy(
         receiver, trace.batch_size(probe.device, torch.float32), None, is_recurrent, straight_through
     )
-    with suppress(RuntimeError):  # a model with no gradient has nothing to speed up
+    with suppress(RuntimeError, IndexError, TypeError):  # a model with no gradient has nothing to speed up
         expected = _logits_and_gradient(original, probe)
         outputs = expected[0].shape[1]
         for dtype in _dtypes(trace, probe.device, precision):

@@ -67,7 +67,7 @@ def kind_of(scores: Tensor) -> str:
     """Which of `OUTPUTS` these scores are. They should come from inputs of every sort."""
     scores = scores.float()
     tolerance = 0.02  # half-precision and quantised outputs sum to 1 only roughly
-    if ((scores >= 0) & (scores <= 1)).all() and (scores.shape[1] == 1 or (scores.sum(1) - 1).abs().max() < tolerance):
+    if ((scores >= 0) & (scores <= 1)).all():  # from a softmax, or from a sigmoid for each class
         return "probabilities"
     return "log-probabilities" if scores.shape[1] > 1 and scores.logsumexp(1).abs().max() < tolerance else "logits"
 
@@ -109,6 +109,7 @@ def unsquashed(network: Network, inputs: Tensor, kind: str, classes: Sequence[st
     logits = to_logits(scores, kind)
     if last.argument is not None and last.argument.numel() == scores.numel():
         inner = _two_columns(last.argument.float().reshape(scores.shape))
-        if torch.allclose(inner.softmax(1), logits.softmax(1), atol=0.02):
+        is_sigmoid = inner.shape == scores.shape and torch.allclose(inner.sigmoid(), scores.float(), atol=0.02)
+        if is_sigmoid or torch.allclose(inner.softmax(1), logits.softmax(1), atol=0.02):
             return inner
     return logits

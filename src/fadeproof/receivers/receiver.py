@@ -100,11 +100,14 @@ class Receiver:
 
     def scores(self, received: Tensor) -> Tensor:
         """The untouched module's own output: (B, columns)."""
-        remedy = f"Check that it takes frames of {received.shape[1]} samples."
+        remedy = f"Check that it takes any number of frames of {received.shape[1]} samples"
+        remedy += ", or pass --device cpu." if received.is_cuda else "."
         with torch.no_grad(), self.evaluating(), blaming(self.name, "it failed on these frames", remedy):
-            batches = received.split(self.batch_size)
-            scores = [scores_in(self.module(self.inputs(x)), len(x), self.classes) for x in batches]
-        return torch.cat(scores).to(received.device)
+            batches = received.split(max(2, self.batch_size))
+            # A lone frame goes in twice, since a module's own squeeze() would drop a batch of one.
+            filled = [x.expand(max(2, len(x)), -1) for x in batches]
+            scores = [scores_in(self.module(self.inputs(x)), len(x), self.classes) for x in filled]
+        return torch.cat(scores)[: len(received)].to(received.device)
 
     def logits(self, received: Tensor) -> Tensor:
         """The scores as logits (B, classes). Verdicts come from these."""
@@ -126,7 +129,7 @@ class Receiver:
 
     def trace(self, received: Tensor) -> Trace:
         """A record of one pass over a few of these frames."""
-        return Trace(lambda: self.scores(received[:3]), len(received[:3]))
+        return Trace(lambda: self.scores(received[:1].expand(3, -1)), 3)
 
     def batched_for(self, received: Tensor) -> "Receiver":
         """This receiver with the batch size that suits it on the device of these frames."""

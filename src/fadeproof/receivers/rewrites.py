@@ -13,6 +13,8 @@ from torch.overrides import TorchFunctionMode
 from fadeproof.receivers.tracing import RECURRENT, Trace
 
 _STEPS = {"round", "floor", "ceil", "trunc", "sign"}
+_CASTS = {"to", "type", "char", "byte", "short", "int", "long"}
+_DIVISIONS = {"floor_divide", "__floordiv__"}
 
 
 class Passable(TorchFunctionMode):
@@ -28,8 +30,13 @@ class Passable(TorchFunctionMode):
         name = getattr(func, "__name__", "") if self.straight_through else ""
         if name == "detach":
             return args[0]
-        result = func(*args, **(kwargs or {}))
-        return result.detach() + (args[0] - args[0].detach()) if name in _STEPS else result
+        if not (name in _STEPS | _CASTS | _DIVISIONS and getattr(args[0], "requires_grad", False)):
+            return func(*args, **(kwargs or {}))
+        result = func(args[0].detach(), *args[1:], **(kwargs or {}))
+        if name in _CASTS and (not isinstance(result, Tensor) or result.is_floating_point() or result.is_complex()):
+            return func(*args, **(kwargs or {}))
+        smooth = args[0] / args[1] if name in _DIVISIONS else args[0]
+        return result + (smooth - smooth.detach())  # an integer stays real, so that it can carry a gradient
 
 
 class Accelerated(TorchFunctionMode):

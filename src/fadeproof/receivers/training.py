@@ -17,11 +17,17 @@ Examples = tuple[Tensor, Tensor]  # complex frames (B, N) and labels (B,)
 
 
 def train_classifier(
-    receiver: Receiver, train: Examples, validation: Examples, schedule: Schedule, seed: int, activity: str = "training"
+    receiver: Receiver,
+    train: Examples,
+    validation: Examples,
+    schedule: Schedule,
+    seed: int,
+    activity: str = "training",
+    rotate: bool = True,
 ) -> list[float]:
     """Fit the receiver's module in place by cross-entropy, and return each epoch's validation accuracy.
 
-    Every example gets a fresh carrier phase each time that it is used, as it would over the air.
+    With `rotate`, every example gets a fresh carrier phase each time that it is used, as it would over the air.
     """
     module, (frames, labels) = receiver.module, train
     assert isinstance(module, nn.Module)
@@ -33,7 +39,7 @@ def train_classifier(
     )
 
     def inputs(rows: Tensor) -> Tensor:
-        return receiver.inputs(frames[rows] * rotation(torch.rand(len(rows), 1, device=frames.device)))
+        return receiver.inputs(frames[rows] * rotation(torch.rand(len(rows), 1, device=frames.device) * rotate))
 
     def loss(rows: Tensor) -> Tensor:
         batch = inputs(rows)
