@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     from fadeproof import channels as channels
     from fadeproof import ofdm as ofdm
     from fadeproof.api.audit import audit as audit
+    from fadeproof.api.check import check as check
+    from fadeproof.api.compare import compare as compare
     from fadeproof.api.estimate import estimate as estimate
     from fadeproof.api.estimate import train_estimator as train_estimator
     from fadeproof.api.inspecting import inspect as inspect
+    from fadeproof.api.stress import stress as stress
     from fadeproof.api.training import train as train
     from fadeproof.core.frames import Frames as Frames
     from fadeproof.evaluation.threats import Threat as Threat
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from fadeproof.formats.data import save as save
     from fadeproof.receivers.loading import load_receiver as load_receiver
     from fadeproof.receivers.receiver import Receiver as Receiver
+    from fadeproof.receivers.rule import Rule as Rule
     from fadeproof.signals.generator import generate as generate
 
 # Loaded on first use, so that `fadeproof --help` does not wait for torch.
@@ -28,8 +32,12 @@ _PACKAGES = ("attacks", "channels", "ofdm")
 _HOMES = {
     "Frames": "core.frames",
     "Receiver": "receivers.receiver",
+    "Rule": "receivers.rule",
     "Threat": "evaluation.threats",
     "audit": "api.audit",
+    "check": "api.check",
+    "compare": "api.compare",
+    "stress": "api.stress",
     "inspect": "api.inspecting",
     "estimate": "api.estimate",
     "generate": "signals.generator",

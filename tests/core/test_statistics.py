@@ -41,7 +41,7 @@ def test_a_burst_counts_once():
 def test_the_first_upward_crossing_is_interpolated_and_later_falls_are_ignored():
     shares = np.array([0.0, 0.2, 0.8, 0.1, 0.9])
     fooled = np.arange(10) < 10 * shares[:, None]
-    assert Losses(GRID[:5], fooled, None).db_at_half() == pytest.approx([-7])
+    assert Losses(GRID[:5], fooled, None).db_at(0.5) == pytest.approx([-7])
 
 
 def test_training_keeps_the_best_epoch():

@@ -11,46 +11,42 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from fadeproof.api.verbs import Result, require_subject, several, stamped
 from fadeproof.attacks.view import Attack
 from fadeproof.channels import as_channel
 from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import look_up, require
 from fadeproof.core.frames import Frames
-from fadeproof.core.provenance import provenance
 from fadeproof.evaluation.adversary import Means
 from fadeproof.evaluation.auditing import Settings, run_audit
 from fadeproof.evaluation.fooled import Fooled
 from fadeproof.evaluation.rows import equipped, plan_rows
+from fadeproof.evaluation.tails import USUAL_SHARES
 from fadeproof.evaluation.threats import Threat
 from fadeproof.formats import output
 from fadeproof.receivers.fast import PRECISIONS
 from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.rule import Rule
 from fadeproof.report import audit_tables
 from fadeproof.report.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
 MAX_BUDGETS = 256
 MAX_BUDGET_DB = 300
 MAX_EFFORT = 100
 
 
 @dataclass(frozen=True, repr=False)
-class Audit:
-    """The result of `audit`. `record` is what results.json holds, and `frames` has the columns of frames.csv."""
+class Audit(Result):
+    """The result of `audit`."""
 
-    record: dict[str, Any]
-    frames: dict[str, list[Any]]
     evidence: Path | None = None
     fooled: Fooled | None = None
 
     def __repr__(self) -> str:
         return audit_tables.summary(self.record)
-
-    def _repr_html_(self) -> str:
-        return self.table().__html__()
 
     def curve(self, threat: str, attack: str | None = None) -> dict[str, Any]:
         """The record of one curve; without `attack`, the threat's headline."""
@@ -62,6 +58,10 @@ class Audit:
     def table(self) -> Table:
         """A line for each threat: the power at which half the frames are lost, and what it saves over a jammer."""
         return audit_tables.headlines(self.record)
+
+    def tail(self) -> Table:
+        """A line for each threat: the power at which each small share of the frames is lost."""
+        return audit_tables.tails(self.record)
 
     def plot(self) -> "Figure":
         """Success against power for each threat, with 95% bands."""
@@ -76,8 +76,8 @@ class Audit:
         """
         from fadeproof.report.audit_page import write_audit
 
-        with output.publishing(Path(folder), self.record) as scratch:
-            write_audit(scratch, self.record, self.frames)
+        with self._publishing(folder) as scratch:
+            write_audit(scratch, self.record)
             if sigmf and self.fooled:
                 self.fooled.write(scratch / "sigmf")
             if self.evidence:
@@ -96,6 +96,8 @@ def audit(
     count: int | None = None,
     target: str | None = None,
     attacked_classes: Sequence[str] | None = None,
+    rule: Rule | None = None,
+    tail: float | Iterable[float] = (),
     estimators: object = None,
     pilot_snr_db: float = 10,
     surrogate: Receiver | None = None,
@@ -113,19 +115,20 @@ def audit(
 
     Budgets are `psr_db`, relative to each frame's power, or `pnr_db`, relative to its noise. With neither, a PSR
     grid grows until every curve passes half. `evidence` keeps every waveform for `save`, in the system's temporary
-    folder or in the folder given. docs/audit.md and docs/attacks.md explain the rest.
+    folder or in the folder given. `rule` is the product's own decision rule, and `tail` adds shares of frames, such as
+    0.02, to the usual 1%, 5% and 10%. docs/audit.md, docs/attacks.md and docs/sign-off.md explain the rest.
     """
-    require(isinstance(receiver, Receiver), "audit takes a Receiver first: wrap the module as fp.Receiver(module).")
-    require(isinstance(frames, Frames), "audit takes Frames second: use fp.load(path) or fp.Frames(samples, labels).")
-    require(len(frames), f"{frames.name}: there are no frames to audit.")
+    require_subject("audit", receiver, frames, count, rule)
     require(psr_db is None or pnr_db is None, "give the budgets as --psr or as --pnr, not both.")
-    require(count is None or count >= 1, f"--frames must be at least 1, not {count}.")
+    shares = sorted({*USUAL_SHARES, *map(float, several(tail) or ())})
+    require(len(shares) <= MAX_BUDGETS, f"give at most {MAX_BUDGETS} shares for the tail, not {len(shares)}.")
+    require(all(1e-9 <= share <= 0.999 for share in shares), "each share of the tail must lie above 0 and under 100%.")
     require(0 < effort <= MAX_EFFORT, f"--effort must be above 0 and at most {MAX_EFFORT}, not {effort}.")
     require(bandwidth is None or 0 < bandwidth <= 1, f"--bandwidth is a share of the sample rate, not {bandwidth}.")
     links = [(own, seen, as_channel(link)) for own, seen, link in [(receiver, frames, channel), *others]]
-    rows = plan_rows(_several(threats), _several(attacks))
+    rows = plan_rows(several(threats), several(attacks))
     rows = equipped(
-        rows, _several(estimators) or (), pilot_snr_db=pilot_snr_db, surrogate=surrogate, decisions=decisions
+        rows, several(estimators) or (), pilot_snr_db=pilot_snr_db, surrogate=surrogate, decisions=decisions
     )
     precision = look_up("precision", precision, {name: name for name in PRECISIONS})
     settings = Settings(
@@ -135,9 +138,11 @@ def audit(
         budget_db=_grid(psr_db if pnr_db is None else pnr_db),
         count=count or len(frames),
         target=None if target is None else str(target),
-        attacked_classes=_several(attacked_classes),
+        attacked_classes=several(attacked_classes),
         device=choose_device(device),
         evidence=Path(tempfile.mkdtemp(dir=None if evidence is True else evidence)) if evidence else None,
+        rule=rule or Rule(),
+        shares=shares,
     )
     try:
         record, columns, fooled = run_audit(links, overheard, settings)
@@ -152,15 +157,9 @@ def audit(
         settings.means.axis: settings.budget_db,
         **{key: getattr(settings, key) for key in ("count", "target", "attacked_classes")},
         **{"pilot_snr_db": pilot_snr_db, "decisions": decisions, "bandwidth": bandwidth},
-        **{"effort": effort, "precision": precision},
+        **{"effort": effort, "precision": precision, "rule": record["rule"], "tail": shares},
     }
-    hashes = {"frames_sha256": record["data"].pop("sha256"), "model_sha256": record["model"].pop("sha256")}
-    record = {
-        "format": FORMAT,
-        "kind": "audit",
-        "provenance": provenance(seed, settings.device, options, **hashes),
-    } | record
-    result = Audit(record, columns, settings.evidence, fooled)
+    result = Audit(stamped("audit", record, seed, settings.device, options), columns, settings.evidence, fooled)
     weakref.finalize(result, _remove, settings.evidence)
     return result
 
@@ -170,16 +169,10 @@ def _remove(folder: Path | None) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _several(values: Any) -> list[Any] | None:
-    if isinstance(values, str):
-        return [name.strip() for name in values.split(",")]
-    return None if values is None else list(values) if isinstance(values, Iterable) else [values]
-
-
 def _grid(budgets: Iterable[float] | None) -> list[float] | None:
     if budgets is None:
         return None
-    grid = sorted({float(budget) for budget in _several(budgets) or ()})
+    grid = sorted({float(budget) for budget in several(budgets) or ()})
     require(1 <= len(grid) <= MAX_BUDGETS, f"give from 1 to {MAX_BUDGETS} budgets, not {len(grid)}.")
     require(
         all(math.isfinite(b) and abs(b) <= MAX_BUDGET_DB for b in grid), f"budgets must lie within ±{MAX_BUDGET_DB} dB."

@@ -10,6 +10,7 @@ from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.errors import require
 from fadeproof.core.power import scaled, with_energy
+from fadeproof.receivers.rule import Decider
 
 _RADIUS = 1 / 64  # of the ball, in a box of side 1, so that the box never clips
 _BASE, _DIGITS = 8, 6  # of a frame's number, whose steps of 1/8 no perturbation can cross
@@ -27,7 +28,7 @@ def autoattack(view: View, goal: Goal, budgets: Tensor) -> Tensor:
     for slot in reversed(range(len(budgets))):
         if len(rows):
             part, budget = view[rows], budgets[slot, rows]
-            found = _run(part, budget)
+            found = _run(part, goal, budget)
             # FAB returns less than the budget, and a longer waveform does not always fool as well.
             full = with_energy(found, budget)
             fools = (
@@ -39,7 +40,15 @@ def autoattack(view: View, goal: Goal, budgets: Tensor) -> Tensor:
     return waveforms
 
 
-def _run(view: View, budget: Tensor) -> Tensor:
+def _as_argmax(logits: Tensor, objective: Objective, labels: Tensor) -> Tensor:
+    """Logits whose argmax leaves the label just where the goal is met, since AutoAttack knows no other rule."""
+    best = logits.masked_fill(~objective.wanted, -torch.inf).amax(1)
+    shifted = logits + (objective.margin(logits) - best)[:, None]
+    never = shifted.detach().amin(1, keepdim=True).clamp(max=0) - 1
+    return shifted.where(objective.wanted, never).scatter(1, labels[:, None], 0.0)
+
+
+def _run(view: View, goal: Goal, budget: Tensor) -> Tensor:
     """AutoAttack takes images in [0, 1] and one radius for all, and reorders them as it likes.
 
     So an image holds the waveform about 0.5, in units of its own budget, and then the number of its frame.
@@ -48,6 +57,7 @@ def _run(view: View, budget: Tensor) -> Tensor:
 
     assert view.model.copy is not None
     exact = replace(view.model, copy=replace(view.model.copy, rewrite=None, batch_size=view.model.receiver.batch_size))
+    objective, labels = Objective.of(view, goal), view.labels
     values, device = 2 * view.samples, budget.device
     width = math.isqrt(values)
     height, places = math.ceil((values + _DIGITS) / width), _BASE ** torch.arange(_DIGITS, device=device)
@@ -61,7 +71,8 @@ def _run(view: View, budget: Tensor) -> Tensor:
 
     def logits(images: Tensor) -> Tensor:
         rows, sent = decode(images)
-        return exact(view.frames[rows] + view.channel.best_guess[rows].apply(sent))
+        scores = exact(view.frames[rows] + view.channel.best_guess[rows].apply(sent))
+        return scores if goal.rule == Decider() else _as_argmax(scores, objective[rows], labels[rows])
 
     silent = torch.full((len(view), height * width), 0.5, device=device)
     silent[:, values : values + _DIGITS] = (view.rows[:, None] // places % _BASE + 0.5) / _BASE
@@ -70,4 +81,4 @@ def _run(view: View, budget: Tensor) -> Tensor:
     if view.model.classes < 4:  # the targeted loss of APGD-T ranks four classes
         attack.attacks_to_run.remove("apgd-t")
     images = silent.reshape(-1, 1, height, width)
-    return decode(attack.run_standard_evaluation(images, view.labels, batch_size=view.model.receiver.batch_size)[0])[1]
+    return decode(attack.run_standard_evaluation(images, labels, batch_size=view.model.receiver.batch_size)[0])[1]

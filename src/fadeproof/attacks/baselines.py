@@ -103,7 +103,7 @@ def mrpp(view: View, goal: Goal, budgets: Tensor, *, each_class: bool = False) -
         margin = objective.margin(view.model.logits(received.flatten(0, 1)).unflatten(0, budgets.shape))
         needed = (margin > 0).cumsum(0).eq(0).sum(0)
         lead = margin.gather(0, needed.clamp(max=len(budgets) - 1)[None])[0]  # settles ties
-        costs.append((needed - lead.atan() / 4).masked_fill(view.labels == target, torch.inf))
+        costs.append((needed - lead.atan() / 4).masked_fill(~objective.wanted[:, target], torch.inf))
     return with_energy(torch.stack(slopes)[torch.stack(costs).argmin(0), view.rows], budgets)
 
 

@@ -132,10 +132,11 @@ def _linearise(view: View, objective: Objective) -> tuple[Tensor, Tensor, Tensor
 
     The nearest boundary comes first. After it the order alternates between nearest and highest-scoring.
     """
-    count = min(_MAX_RIVALS, int(objective.wanted.sum(1).min()))
+    count = min(_MAX_RIVALS, int(objective.wanted.sum(1).max()))
 
     def highest(logits: Tensor, wanted: Tensor) -> Tensor:
-        return logits.masked_fill(~wanted, -torch.inf).topk(count).indices.T
+        scores, classes = logits.masked_fill(~wanted, -torch.inf).topk(count)
+        return classes.where(scores > -torch.inf, classes[:, :1]).T  # a frame with fewer rivals repeats its first
 
     def weigh(logits: Tensor, rows: slice) -> Tensor:
         return torch.stack(

@@ -1,6 +1,7 @@
 """What a gradient attack climbs."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -26,7 +27,8 @@ class Objective:
     def of(cls, view: View, goal: Goal, softness: float | None = None) -> "Objective":
         wanted = goal.wanted(view.labels, view.model.classes)
         others = tuple(cls.of(other, goal, softness) for other in view.others)
-        return cls(wanted, wanted, softness, goal.target is not None, others)
+        parts = wanted, wanted, softness, goal.target is not None, others
+        return Thresholded(*parts, goal) if goal.rule.reject_below else cls(*parts)
 
     def __getitem__(self, rows: Tensor | slice) -> "Objective":
         return replace(self, wanted=self.wanted[rows], up=self.up[rows], others=tuple(o[rows] for o in self.others))
@@ -37,19 +39,67 @@ class Objective:
 
     def margin(self, logits: Tensor) -> Tensor:
         """Above zero where the goal is met: (..., B)."""
-        return _among(logits, self.wanted).amax(-1) - _among(logits, ~self.wanted).amax(-1)
+        return _gap(logits, self.wanted, ~self.wanted, torch.amax)
 
     def value(self, logits: Tensor) -> Tensor:
         """The objective: (..., B). Only the gradient is softened by a `softness`."""
-        top = torch.logsumexp if self.softness is None else torch.amax
-        return top(_among(logits, self.up), -1) - top(_among(logits, ~self.wanted), -1)
+        return _gap(logits, self.up, ~self.wanted, torch.logsumexp if self.softness is None else torch.amax)
 
     def weights(self, logits: Tensor) -> Tensor:
         """∂objective / ∂logits: (B, classes)."""
-        if self.softness is not None:
-            spread = logits.std(1, keepdim=True)
-            logits = logits / torch.where(spread > 0, spread * self.softness, 1)
-        return _among(logits, self.up).softmax(1) - _among(logits, ~self.wanted).softmax(1)
+        return _gap_weights(self._softened(logits), self.up, ~self.wanted)
+
+    def _softened(self, logits: Tensor) -> Tensor:
+        if self.softness is None:
+            return logits
+        spread = logits.std(1, keepdim=True)
+        return logits / torch.where(spread > 0, spread * self.softness, 1)
+
+
+@dataclass(frozen=True)
+class Thresholded(Objective):
+    """The objective against a receiver that rejects below a confidence p. It accepts a group G of classes where
+
+        min(max z[G] − max z[not G], logsumexp z[G] − logsumexp z[not G] − log(p / (1 − p))) > 0.
+
+    If a rejection wins, the attack lowers this for the true group. If not, it raises it for the leading wanted one.
+    Log-odds never saturate, as the probability would.
+    """
+
+    goal: Goal = field(default_factory=Goal)
+
+    def _sides(self, logits: Tensor, up: Tensor) -> tuple[Tensor, Tensor, float]:
+        """The classes to raise, those to lower, and what the threshold adds to the log-odds between them."""
+        if self.goal.rejection_wins:
+            return up, ~self.wanted, self.goal.rule.log_odds
+        group = self.goal.rule.like(_among(logits, up).argmax(-1), logits.shape[-1])
+        return group, ~group, -self.goal.rule.log_odds
+
+    def _lead(self, logits: Tensor, up: Tensor, top: Callable[..., Tensor]) -> tuple[Tensor, Tensor]:
+        """The objective (..., B), and where the threshold rather than the order of the classes sets it."""
+        raised, lowered, offset = self._sides(logits, up)
+        order, odds = _gap(logits, raised, lowered, top), _gap(logits, raised, lowered, torch.logsumexp) + offset
+        by_threshold = (odds > order) == self.goal.rejection_wins
+        return torch.where(by_threshold, odds, order), by_threshold
+
+    def margin(self, logits: Tensor) -> Tensor:
+        return self._lead(logits, self.wanted, torch.amax)[0]
+
+    def value(self, logits: Tensor) -> Tensor:
+        return self._lead(logits, self.up, torch.logsumexp if self.softness is None else torch.amax)[0]
+
+    def weights(self, logits: Tensor) -> Tensor:
+        by_threshold = self._lead(logits, self.up, torch.amax)[1]
+        raised, lowered, _ = self._sides(logits, self.up)
+        return _gap_weights(torch.where(by_threshold[:, None], logits, self._softened(logits)), raised, lowered)
+
+
+def _gap(logits: Tensor, up: Tensor, down: Tensor, top: Callable[..., Tensor]) -> Tensor:
+    return top(_among(logits, up), -1) - top(_among(logits, down), -1)
+
+
+def _gap_weights(logits: Tensor, up: Tensor, down: Tensor) -> Tensor:
+    return _among(logits, up).softmax(1) - _among(logits, down).softmax(1)
 
 
 def _among(logits: Tensor, mask: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from fadeproof.channels import Drawn
 from fadeproof.core.errors import InputError, require
 from fadeproof.core.power import to_db
 from fadeproof.core.seeds import Streams
+from fadeproof.receivers.rule import REJECTED, Decider
 
 T = TypeVar("T")
 
@@ -156,21 +157,34 @@ def _known(value: T | None, what: str) -> T:
 class Goal:
     """Which of the receiver's classes to attack (by default all), and the class to be taken for (by default any).
 
-    Classes are positions among the receiver's outputs.
+    Classes are positions among the receiver's outputs, and `rule` is how the product decides from its scores.
     """
 
     target: int | None = None
     attacked: tuple[int, ...] | None = None
+    rule: Decider = field(default_factory=Decider)
+
+    @property
+    def rejection_wins(self) -> bool:
+        """Whether it is a success to have a frame rejected."""
+        return self.rule.rejection_is_loss and self.target is None
 
     def covers(self, labels: Tensor) -> Tensor:
         """Whether frames of these classes are attacked: bool (B,)."""
-        chosen = labels != (-1 if self.target is None else self.target)
+        chosen = ~self.rule.is_right(labels.new_tensor(REJECTED if self.target is None else self.target), labels)
         return chosen if self.attacked is None else chosen & torch.isin(labels, labels.new_tensor(self.attacked))
 
     def wanted(self, labels: Tensor, classes: int) -> Tensor:
         """The decisions that count as a success for frames of these classes: bool (B, classes)."""
-        every = torch.arange(classes, device=labels.device).expand(len(labels), -1)
-        return every != labels[:, None] if self.target is None else every == self.target
+        if self.target is None:
+            return ~self.rule.like(labels, classes)
+        return self.rule.like(torch.full_like(labels, self.target), classes)
+
+    def is_met(self, decisions: Tensor, labels: Tensor) -> Tensor:
+        """Whether the rule's decisions (..., B) on frames of these classes (B,) are successes."""
+        if self.target is not None:
+            return self.rule.is_right(decisions, torch.full_like(labels, self.target))
+        return ~self.rule.is_right(decisions, labels) & ((decisions != REJECTED) | self.rejection_wins)
 
 
 @dataclass(frozen=True)

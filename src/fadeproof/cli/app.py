@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fadeproof.cli import audit, estimate, generate, inspecting, train
+from fadeproof.cli import audit, estimate, generate, inspecting, sign_off, train
 from fadeproof.core.version import __version__
 
 app = typer.Typer(
@@ -15,6 +15,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(audit.audit)
+app.command()(sign_off.stress)
+app.command()(sign_off.compare)
+app.command()(sign_off.check)
 app.command()(train.train)
 app.command()(generate.generate)
 app.command()(inspecting.inspect)

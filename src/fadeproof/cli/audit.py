@@ -7,25 +7,16 @@ import typer
 
 import fadeproof as fp
 from fadeproof.cli import options
-from fadeproof.cli.running import command_line, running
+from fadeproof.cli.running import command_line, reported, running, writing_to
+from fadeproof.cli.subject import Subject, with_subject
 
 Names = list[str] | None
 
 
+@with_subject
 def audit(
     context: typer.Context,
-    data: options.Data = None,
-    model: options.Model = None,
-    weights: options.Weights = None,
-    trust: options.Trust = False,
-    classes: options.Classes = None,
-    scale: options.Scale = None,
-    layout: options.Layout = None,
-    front_end: options.FrontEnd = None,
-    samples: options.Samples = None,
-    dtype: options.DType = None,
-    arrays: options.Arrays = None,
-    keep_silence: options.KeepSilence = False,
+    subject: Subject,
     channel: Annotated[
         Names,
         typer.Option(
@@ -67,10 +58,10 @@ def audit(
     effort: Annotated[float, typer.Option(help="Multiplies the steps of every search.")] = 1,
     psr: Annotated[str | None, typer.Option(metavar="LO:HI:STEP", help="Budgets in dB over the frame's power.")] = None,
     pnr: Annotated[str | None, typer.Option(metavar="LO:HI:STEP", help="Budgets in dB over the noise power.")] = None,
-    snr: options.SnrSelection = None,
-    frames: Annotated[int, typer.Option(help="How many frames to judge.")] = 256,
-    seed: options.Seed = 0,
-    device: options.Device = None,
+    tail: Annotated[
+        Names, typer.Option(metavar="PERCENT", help="Also find where this share is lost, beside 1%, 5% and 10%.")
+    ] = None,
+    frames: options.Count = 256,
     precision: Annotated[
         str, typer.Option(help="Of gradients, never of verdicts: auto, float32 or bfloat16.")
     ] = "auto",
@@ -86,23 +77,13 @@ def audit(
     """
     with running():
         from fadeproof.evaluation.casting import SIDE_FRAMES
-        from fadeproof.formats.output import scratch_in
 
         psr_db = None if psr is None else options.steps("--psr", psr)
         pnr_db = None if pnr is None else options.steps("--pnr", pnr)
-        receiver = fp.load_receiver(
-            model,
-            weights,
-            classes=classes.split(",") if classes else (),
-            scale=scale,
-            layout=layout,
-            front_end=front_end,
-            trust=trust,
-        )
-        how = options.reading(receiver.samples if samples is None else samples, dtype, arrays, keep_silence)
-        source = options.frames_from(data, snr, max(frames, 1) + SIDE_FRAMES, "10:18", seed, **how)
+        shares = [options.percent("--tail", text) for text in options.listed(tail) or ()]
+        receiver, source, shared = subject.load(max(frames, 1) + SIDE_FRAMES)
         link = ",".join(channel or ["multipath"])
-        with scratch_in(out) as scratch:  # a bad --out shows before the work, and evidence is written beside it
+        with writing_to(out, "audit") as scratch:  # evidence is written beside --out
             result = fp.audit(
                 receiver,
                 source,
@@ -115,16 +96,16 @@ def audit(
                 target=target,
                 estimators=options.listed(estimator),
                 pilot_snr_db=pilot_snr,
-                surrogate=fp.load_receiver(surrogate, trust=trust) if surrogate else None,
+                surrogate=fp.load_receiver(surrogate, trust=subject.trust) if surrogate else None,
                 decisions=decisions,
-                others=[(fp.load_receiver(other, trust=trust), source, link) for other in also or ()],
+                others=[(fp.load_receiver(other, trust=subject.trust), source, link) for other in also or ()],
                 bandwidth=bandwidth,
                 effort=effort,
                 precision=precision,
-                seed=seed,
-                device=device,
+                tail=shares,
                 evidence=evidence and scratch,
+                **shared,
             )
             result.record["provenance"]["command"] = command_line(context, device=result.record["provenance"]["device"])
             result.save(out, sigmf)
-    typer.echo(f"{result!r}\n\nReport: {out / 'report.html'}")
+    reported(result, out)

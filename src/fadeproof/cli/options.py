@@ -48,6 +48,7 @@ Arrays = Annotated[
     str | None, typer.Option(metavar="x=NAME,y=NAME", help="Which array is x, y or snr in HDF5, MATLAB or .npz files.")
 ]
 KeepSilence = Annotated[bool, typer.Option("--keep-silence", help="Keep the frames between a recording's bursts.")]
+Count = Annotated[int, typer.Option(help="How many frames to judge.")]
 OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report, results and figures.")]
 
 
@@ -79,6 +80,12 @@ def steps(option: str, text: str, default_step: float = 2) -> list[float]:
     require(step > 0, f"{option} {text}: the step must be above zero.")
     require((high - low) / step < MAX_RANGE_VALUES, f"{option} {text}: that is over {MAX_RANGE_VALUES} values.")
     return [*(round(low + k * step, 9) for k in range(math.ceil((high - low) / step - 1e-9))), high]
+
+
+def percent(option: str, text: str) -> float:
+    """The share that `2%` stands for. Without the sign, 0.5 could be a half or half a percent."""
+    require(text.endswith("%"), f"{option} {text}: write a share with its percent sign, such as 2%.")
+    return _numbers(option, text.removesuffix("%"), "2%")[0] / 100
 
 
 def listed(values: list[str] | None) -> list[str] | None:

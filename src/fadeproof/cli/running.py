@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import typer
 
@@ -29,6 +30,20 @@ def running() -> Iterator[None]:
     except (InputError, OSError) as error:
         typer.echo(f"fadeproof: {error}", err=True)
         raise typer.Exit(2) from None
+
+
+@contextmanager
+def writing_to(out: Path, kind: str) -> Iterator[Path]:
+    """A scratch folder in `out`, so that a bad --out shows before the work."""
+    from fadeproof.formats import output
+
+    output.keep_other_results(out, kind)
+    with output.scratch_in(out) as scratch:
+        yield scratch
+
+
+def reported(result: object, out: Path) -> None:
+    typer.echo(f"{result!r}\n\nReport: {out / 'report.html'}")
 
 
 def command_line(context: typer.Context, **settled: object) -> str:

@@ -1,9 +1,10 @@
-"""95% intervals: Wilson's for a proportion, and one paired block bootstrap for everything else."""
+"""95% intervals: Wilson's or the exact one for a proportion, and one paired block bootstrap for the rest."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 from fadeproof.core.seeds import key_of
 
@@ -20,6 +21,13 @@ def wilson(share: ArrayLike, trials: ArrayLike) -> tuple[Floats, Floats]:
     centre = (p + spread / 2) / (1 + spread)
     half = np.sqrt(spread * p * (1 - p) + spread**2 / 4) / (1 + spread)
     return np.clip(centre - half, 0, p), np.clip(centre + half, p, 1)
+
+
+def clopper_pearson(share: Floats, trials: float) -> tuple[Floats, Floats]:
+    """The exact interval for each `share` observed in `trials` independent trials, which never covers too little."""
+    hits, misses = share * trials, (1 - share) * trials
+    low, high = special.betaincinv(hits, misses + 1, 0.025), special.betaincinv(hits + 1, misses, 0.975)
+    return np.where(hits > 0, low, 0), np.where(misses > 0, high, 1)
 
 
 def resample_weights(blocks: NDArray[np.int64], seed: int) -> Iterator[NDArray[np.float32]]:

@@ -22,13 +22,16 @@ from fadeproof.evaluation.fooled import Fooled
 from fadeproof.evaluation.judge import silence
 from fadeproof.evaluation.records import Outcome, Record
 from fadeproof.evaluation.rows import Row, without_gradients
+from fadeproof.evaluation.scope import scope_of
 from fadeproof.evaluation.selfcheck import PROBE_FRAMES, checked_model
+from fadeproof.evaluation.tails import independent_bursts
 from fadeproof.evaluation.tally import Tally
 from fadeproof.evaluation.threats import THREATS
 from fadeproof.evaluation.trial import Trial
 from fadeproof.evaluation.victim import Victim, reference_energy
 from fadeproof.formats.evidence import Spool, write_evidence
 from fadeproof.receivers.adapting import frames_for
+from fadeproof.receivers.rule import Rule
 
 _MAX_SNR_GROUPS = 32
 
@@ -44,6 +47,8 @@ class Settings:
     attacked_classes: Sequence[str] | None
     device: torch.device
     evidence: Path | None  # a folder for the evidence files
+    rule: Rule
+    shares: Sequence[float]  # of the tail
 
 
 @torch.inference_mode(False)  # a caller's inference mode would hide every gradient
@@ -58,10 +63,12 @@ def run_audit(
     side_count = max(SIDE_FRAMES, *(threat.decisions or 0 for threat in threats if threat.learns), 0)
     with seeded(seed, "audit"):
         learns = any(threat.learns for threat in threats)
-        victims, sample, notes = cast(links, overheard, settings.count, side_count, learns, seed, settings.device)
+        victims, sample, notes = cast(
+            links, overheard, settings.count, side_count, learns, seed, settings.device, settings.rule
+        )
         first, goal = victims[0], _goal(victims, settings)
         reference = reference_energy(first.judged, settings.means.axis)
-        attacked = goal.covers(first.labels) & torch.stack([v.decisions == v.labels for v in victims]).all(0)
+        attacked = goal.covers(first.labels) & torch.stack([victim.correct for victim in victims]).all(0)
         trial = _trial(victims, attacked.nonzero()[:, 0], goal, settings, notes) if attacked.any() else None
         prepared = time.perf_counter() - start
         if trial and settings.budget_db:
@@ -81,13 +88,15 @@ def run_audit(
         best=trial.best if trial else None,
         silent=silence(first.judged.samples[attacked], first.labels[attacked], first.clean_logits[attacked]),
         reference_energy=reference[attacked],
+        rule=first.rule,
     )
-    record = _record(outcome, settings) | _setting(links, victims, trial) | {"held_out": sample.held_out}
-    record["labelled"] = first.judged.labels is not None
+    record = records.clean_facts(first, links[0][1], sample.held_out)
+    record |= _record(outcome, settings) | _setting(victims, trial)
+    record["scope"] = scope_of("audit", record, first.receiver.split is not None)
     record["notes"] = findings.notes_on(record, first.judged) + notes + list(first.judged.origin.notes)
     if settings.evidence:
         _write_evidence(settings.evidence, outcome)
-    return record, records.frame_columns(outcome), Fooled.of(outcome)
+    return record, records.clean_columns(first) | records.attack_columns(outcome), Fooled.of(outcome)
 
 
 def _goal(victims: list[Victim], settings: Settings) -> Goal:
@@ -96,7 +105,10 @@ def _goal(victims: list[Victim], settings: Settings) -> Goal:
     for other in victims[1:] if settings.target is not None else ():
         same = match([classes[target or 0]], other.receiver.classes, other.receiver.name) == [target]
         require(same, f"{other.receiver.name}: a target needs the same order of classes in every receiver.")
-    return Goal(target, None if attacked is None else tuple(match(attacked, classes, name)))
+    for other in victims[1:]:
+        same = other.rule == victims[0].rule
+        require(same, f"{other.receiver.name}: --same needs the same order of classes in every receiver.")
+    return Goal(target, None if attacked is None else tuple(match(attacked, classes, name)), victims[0].rule)
 
 
 def _trial(victims: list[Victim], attacked: Tensor, goal: Goal, settings: Settings, notes: list[str]) -> Trial:
@@ -124,25 +136,19 @@ def _trial(victims: list[Victim], attacked: Tensor, goal: Goal, settings: Settin
     return Trial(victims, models, attacked, goal, settings.means, tallies, best)
 
 
-def _setting(links: Sequence[Link], victims: list[Victim], trial: Trial | None) -> Record:
+def _setting(victims: list[Victim], trial: Trial | None) -> Record:
     """Who faced whom, on what."""
     models = [
-        {key: getattr(victim.receiver, key) for key in ("name", "scale", "layout", "output")}
-        | {"channel": repr(victim.channel), "sha256": victim.receiver.digest()}
+        records.model_facts(victim.receiver)
+        | {"channel": repr(victim.channel)}
         | {"gradients": copy.description if trial and (copy := trial.models[k].copy) else None}
         for k, victim in enumerate(victims)
     ]
-    frames, adversaries = links[0][1], [first for first, *_ in trial.adversaries.values()] if trial else []
+    adversaries = [first for first, *_ in trial.adversaries.values()] if trial else []
     return {
         "channel": models[0].pop("channel"),
         "model": models[0],
         "other_models": models[1:],
-        "data": {
-            "name": frames.name,
-            "frames": len(frames),
-            "samples": frames.length,
-            "sha256": victims[0].judged.digest(),
-        },
         "threats": {one.threat.name: {"adversary": one.threat.adversary, "knows": one.knows()} for one in adversaries},
     }
 
@@ -162,24 +168,29 @@ def _reported_rows(trial: Trial, prepared_seconds: float) -> list[Tally]:
 
 
 def _record(outcome: Outcome, settings: Settings) -> Record:
-    curves = records.curves(outcome, settings.means.seed) if outcome.rows else []
+    curves = records.curves(outcome, settings.means.seed, settings.shares) if outcome.rows else []
     headlines = [(row, curve) for row, curve in zip(outcome.rows, curves, strict=True) if curve["headline"]]
     rows, snr_db = [row for row, _ in headlines], outcome.judged.snr_db
     class_names = {label: outcome.classes[label] for label in outcome.labels.unique().tolist()}
     while snr_db is not None and len(levels := snr_db.unique()) > _MAX_SNR_GROUPS:  # SNRs measured frame by frame
         width_db = (levels[-1] - levels[0]).div(_MAX_SNR_GROUPS - 2).ceil()
         snr_db = (snr_db / width_db).round() * width_db
+    groupings = {"class": (outcome.labels, class_names)}
+    if snr_db is not None:
+        groupings["snr"] = snr_db, {level: level for level in levels.tolist()}
     return {
-        "frames": len(outcome.judged),
         "attacked_frames": int(outcome.attacked.sum()),
-        "clean_accuracy": float(outcome.correct.double().mean()),
+        "independent_frames": independent_bursts(outcome.attacked_blocks) if rows else 0,
         "axis": settings.means.axis,
         "bandwidth": settings.means.bandwidth,
         "target": settings.target,
-        "classes": list(outcome.classes),
         "curves": curves,
-        "per_class": records.breakdown(outcome, rows, outcome.labels, class_names),
-        "per_snr": [] if snr_db is None else records.breakdown(outcome, rows, snr_db, {v: v for v in levels.tolist()}),
+        "per_snr": [],
+        **{f"per_{kind}": records.breakdown(outcome, rows, *groups) for kind, groups in groupings.items()},
+        "weakest": {
+            row.threat.name: {kind: records.weakest(outcome, row, *groups) for kind, groups in groupings.items()}
+            for row in rows
+        },
         "confusion": records.confusion(outcome, *min(headlines, key=lambda pair: pair[1]["db_at_half"]))
         if rows
         else None,

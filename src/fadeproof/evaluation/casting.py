@@ -11,6 +11,7 @@ from fadeproof.evaluation.sampling import Sample, choose_frames
 from fadeproof.evaluation.victim import Victim
 from fadeproof.receivers.adapting import adapt
 from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.rule import Rule
 
 Link = tuple[Receiver, Frames, Channel]
 
@@ -26,6 +27,7 @@ def cast(
     learns: bool,
     seed: int,
     device: torch.device,
+    rule: Rule,
 ) -> tuple[list[Victim], Sample, list[str]]:
     """The victims, the sample of the first one's frames, and notes on both.
 
@@ -69,7 +71,7 @@ def cast(
 
     copies = None if overheard is None else paired(overheard)
     victims = [
-        Victim(receiver, *paired(own), channel, device, copies)
+        Victim(receiver, *paired(own), channel, device, copies, rule.among(receiver.classes, receiver.name))
         for receiver, (_, own, channel) in zip(receivers, links, strict=True)
     ]
     return victims, sample, notes + sample.notes

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fadeproof.core.intervals import MIN_BLOCKS, Floats, percentile_interval, resample_weights
+from fadeproof.core.intervals import MIN_BLOCKS, Floats, percentile_interval, resample_weights, wilson
 
 
 @dataclass(frozen=True)
@@ -20,25 +20,16 @@ class Losses:
     def among(self, frames: NDArray[np.bool_]) -> "Losses":
         return Losses(self.budget_db, self.fooled[:, frames], None if self.least_db is None else self.least_db[frames])
 
-    def db_at_half(self, weights: NDArray[np.float32] | None = None) -> Floats:
-        """The first upward crossing for each row of frame `weights`; ∓infinity if it is below or above the grid.
+    def db_at(self, share: float, weights: NDArray[np.float32] | None = None) -> Floats:
+        """Where `share` is first lost, for each row of frame `weights`; ∓infinity if that is below or above the grid.
 
-        For a least-power row it is the median of the least powers, wherever that lies.
+        For a least-power row it is a quantile of the least powers, wherever that lies.
         """
         weights = np.ones((1, self.fooled.shape[1]), np.float32) if weights is None else weights
         if self.least_db is not None:
-            order = np.argsort(self.least_db)
-            counts = weights[:, order].cumsum(1)
-            half = counts[:, -1:] / 2
-            lower, upper = (self.least_db[order][passed.argmax(1)] for passed in (counts >= half, counts > half))
-            return np.where(np.isfinite(upper), (lower + upper) / 2, lower)
+            return quantile(self.least_db, weights, share)
         success = (weights @ self.fooled.T.astype(np.float32)).astype(float) / weights.sum(1, keepdims=True)
-        after = (success >= 0.5).argmax(1)
-        before, rows = np.maximum(after - 1, 0), np.arange(len(success))
-        rise = success[rows, after] - success[rows, before]
-        share = (0.5 - success[rows, before]) / np.where(rise > 0, rise, 1)
-        crossing = self.budget_db[before] + share * (self.budget_db[after] - self.budget_db[before])
-        return np.select([success.max(1) < 0.5, success[:, 0] > 0.5], [np.inf, -np.inf], crossing)
+        return first_crossing(self.budget_db, success, share)
 
     def on_the_grid(self, db: float) -> dict[str, Any]:
         """`db_at_half` and its `bound`: a crossing off the grid is given as the grid's end."""
@@ -49,11 +40,32 @@ class Losses:
         }
 
 
-def resampled_crossings(rows: list[Losses], blocks: NDArray[np.int64], seed: int) -> list[Floats | None]:
+def quantile(values: Floats, weights: NDArray[Any], share: float) -> Floats:
+    """The quantile of `values` (items,) under each row of `weights`; where two are as good, their mean."""
+    order = np.argsort(values)
+    counts = weights[:, order].cumsum(1)
+    wanted = (counts[:, -1:].astype(float) * share).round(6)
+    lower, upper = (values[order][passed.argmax(1)] for passed in (counts >= wanted, counts > wanted))
+    return np.where(np.isfinite(upper), (lower + upper) / 2, lower)
+
+
+def first_crossing(levels: Floats, curves: Floats, height: float) -> Floats:
+    """The level at which each of `curves` (rows, levels) first rises to `height`; ∓infinity before or after them."""
+    after = (curves >= height).argmax(1)
+    before, rows = np.maximum(after - 1, 0), np.arange(len(curves))
+    rise = curves[rows, after] - curves[rows, before]
+    part = (height - curves[rows, before]) / np.where(rise > 0, rise, 1)
+    crossing = levels[before] + part * (levels[after] - levels[before])
+    return np.select([curves.max(1) < height, curves[:, 0] > height], [np.inf, -np.inf], crossing)
+
+
+def resampled_crossings(
+    rows: list[Losses], blocks: NDArray[np.int64], seed: int, share: float = 0.5
+) -> list[Floats | None]:
     """Each row's crossing in the same bootstrap resamples; None where there are too few independent frames."""
     if len(np.unique(blocks)) < MIN_BLOCKS:
         return [None] * len(rows)
-    pieces = [[row.db_at_half(weights) for row in rows] for weights in resample_weights(blocks, seed)]
+    pieces = [[row.db_at(share, weights) for row in rows] for weights in resample_weights(blocks, seed)]
     return list(np.concatenate(pieces, axis=1))
 
 
@@ -70,6 +82,24 @@ def interval(resampled: Floats | None) -> tuple[float | None, float | None]:
 def finite(value: Any) -> float | None:
     """A number that JSON can hold, or None."""
     return float(value) if np.isfinite(value) else None
+
+
+def band(name: str, events: NDArray[np.bool_], blocks: NDArray[np.int64]) -> dict[str, list[float]]:
+    """The share of frames in each row of `events` (rows, frames), as `name`, with `name_low` and `name_high`."""
+    share = events.mean(1)
+    low, high = wilson(share, independent_frames(events, blocks))
+    return {name: share.tolist(), f"{name}_low": low.tolist(), f"{name}_high": high.tolist()}
+
+
+def paired_change(
+    before: NDArray[np.bool_], after: NDArray[np.bool_], blocks: NDArray[np.int64]
+) -> tuple[Floats, Floats, Floats]:
+    """How much each share (rows,) rises on the same frames, and the ends of its interval.
+
+    The change is the share gained less the share lost. Each has its own band, so few frames never look certain.
+    """
+    gained, lost = (np.array(list(band("", events, blocks).values())) for events in (after & ~before, before & ~after))
+    return gained[0] - lost[0], gained[1] - lost[2], gained[2] - lost[1]
 
 
 def independent_frames(fooled: NDArray[np.bool_], blocks: NDArray[np.int64]) -> Floats:

@@ -1,7 +1,8 @@
-"""What a reader must be told about an audit's figures, in plain sentences."""
+"""What a reader must be told about a run's figures, in plain sentences."""
 
 from collections.abc import Iterator
 
+from fadeproof.channels.impairments import CYCLES_PER_SAMPLE
 from fadeproof.core.frames import Frames
 from fadeproof.core.intervals import MIN_BLOCKS
 from fadeproof.evaluation.records import Record
@@ -10,10 +11,10 @@ _SEARCH_TOLERANCE_DB = 0.1
 
 
 def notes_on(record: Record, judged: Frames) -> list[str]:
-    return [*_on_the_frames(record, judged), *_on_the_curves(record["curves"])]
+    return [*_on_the_attacked(record, judged), *_on_the_frames(record), *_on_the_curves(record["curves"])]
 
 
-def _on_the_frames(record: Record, judged: Frames) -> Iterator[str]:
+def _on_the_attacked(record: Record, judged: Frames) -> Iterator[str]:
     if not record["clean_accuracy"]:
         yield (
             f"All {record['frames']} frames are already misclassified with no adversary, so there is nothing to "
@@ -23,19 +24,35 @@ def _on_the_frames(record: Record, judged: Frames) -> Iterator[str]:
         yield "No correctly classified frame is of a class to attack, so there is no robustness to report."
     elif record["attacked_frames"] < MIN_BLOCKS:
         yield f"Too few frames were attacked ({record['attacked_frames']}) to give an interval."
+    if record["axis"] == "pnr_db" and judged.noise_power is None:
+        yield "PNR is nominal: the noise power comes from the SNR labels, which in RadioML 2016 are not the true SNR."
+
+
+def _on_the_frames(record: Record) -> Iterator[str]:
+    """What holds of the clean verdicts, whatever is then done to the frames."""
+    if rejected := record["clean_rejected"]:
+        yield f"The receiver rejects {rejected:.1%} of the frames as they are. These never count as right."
     if 0 < record["clean_accuracy"] < min(0.6, 2 / len(record["classes"])):
         yield (
             f"The clean accuracy of {record['clean_accuracy']:.0%} is near chance, so these figures say little. "
             "Check --scale and --classes, and leave out very noisy frames with --snr."
         )
-    if judged.labels is None:
+    if not record["labelled"]:
         spread = ", ".join(f"{group['name']} {group['frames'] / record['frames']:.0%}" for group in record["per_class"])
         yield (
             "The frames have no labels: a frame counts as lost when the model's own decision changes. "
             f"Its clean decisions are {spread}; if that is not plausible, check --scale."
         )
-    if record["axis"] == "pnr_db" and judged.noise_power is None:
-        yield "PNR is nominal: the noise power comes from the SNR labels, which in RadioML 2016 are not the true SNR."
+
+
+def on_stress(record: Record, loss: float) -> Iterator[str]:
+    if record["clean_accuracy"] < loss:
+        yield "Hardly any frame is right to begin with, so five points cannot be lost. Check --classes and --scale."
+    yield from _on_the_frames(record)
+    if any(curve["unit"] == CYCLES_PER_SAMPLE for curve in record["curves"]):
+        yield "The sample rate is not known, so carrier offsets are in cycles per sample. Pass --sample-rate for Hz."
+    if not (record["rule"] or {}).get("reject_below") and all(kind["accepted"] == 1 for kind in record["unknown"]):
+        yield "The receiver never rejects, so it accepts every unknown signal. If yours does, pass --reject-below."
 
 
 def _on_the_curves(curves: list[Record]) -> Iterator[str]:

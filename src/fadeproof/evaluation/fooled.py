@@ -34,7 +34,7 @@ class Fooled:
         parts = outcome.silent["received"], least["sent"], least["received"]
         waveforms = {name: part if rows.all() else part[rows] for name, part in zip(_DESCRIPTIONS, parts, strict=True)}
         labels, decisions = (
-            [outcome.classes[position] for position in positions[rows].tolist()]
+            [outcome.names[position] for position in positions[rows].tolist()]
             for positions in (outcome.labels[outcome.attacked], least["decision"])
         )
         columns = {"index": judged.index.tolist(), "decision": decisions, "sent_db": least["sent_db"][rows].tolist()}

@@ -64,9 +64,9 @@ def _measure(scene: Scene, timing: str, goal: Goal, sent: Tensor) -> Verdicts:
     arrived = scene.drawn().apply(aligned)
     received = scene.frames + arrived
     logits = scene.receiver.logits(received.flatten(0, 1)).unflatten(0, sent.shape[:2])
-    decision, probabilities = logits.argmax(2), logits.softmax(2)
+    decision, probabilities = goal.rule.decide(logits), logits.softmax(2)
     labels = scene.labels.expand_as(decision)
-    fooled = goal.wanted(scene.labels, logits.shape[2]).gather(1, decision.T).T
+    fooled = goal.is_met(decision, scene.labels)
     for other in scene.others:
         fooled = fooled & _measure(other, timing, goal, sent)["fooled"]
     return {

@@ -1,5 +1,6 @@
 """From tallies to the plain record of an audit: curves, breakdowns, the confusion and one example."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,11 +10,14 @@ import torch
 from torch import Tensor
 
 from fadeproof.core.frames import Frames
-from fadeproof.core.intervals import wilson
-from fadeproof.evaluation.crossings import Losses, finite, independent_frames, interval, resampled_crossings
+from fadeproof.evaluation.crossings import Losses, band, finite, interval, resampled_crossings
 from fadeproof.evaluation.judge import Verdicts
 from fadeproof.evaluation.metrics import Meter
+from fadeproof.evaluation.tails import independent_bursts, tail
 from fadeproof.evaluation.tally import Tally
+from fadeproof.evaluation.victim import Victim, blocks_of
+from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.rule import REJECTED, REJECTED_NAME, Decider
 
 Record = dict[str, Any]
 
@@ -32,10 +36,20 @@ class Outcome:
     best: Tally | None  # None if there was nothing to attack
     silent: Verdicts  # the attacked frames with nothing sent
     reference_energy: Tensor  # of the attacked frames
+    rule: Decider
 
     @property
     def correct(self) -> Tensor:
-        return self.clean_decisions == self.labels
+        return self.rule.is_right(self.clean_decisions, self.labels)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of each decision. A rejection is the last."""
+        return self.classes + (REJECTED_NAME,) * bool(self.rule.reject_below)
+
+    @property
+    def attacked_blocks(self) -> Any:
+        return blocks_of(self.judged)[self.attacked.numpy()]
 
     def over_budgets(self, row: Tally, name: str) -> Tensor:
         """One measure of a row: (budgets, attacked frames)."""
@@ -46,14 +60,12 @@ class Outcome:
         return Losses(np.array(self.budget_db), self.over_budgets(row, "fooled").numpy(), least_db)
 
 
-def curves(outcome: Outcome, seed: int) -> list[Record]:
-    """One record a row, as measured, with its crossing and what it gains over the best jammer."""
-    bursts = outcome.judged.bursts
-    blocks = (outcome.judged.index if bursts is None else bursts.long()).numpy()
+def curves(outcome: Outcome, seed: int, shares: Sequence[float]) -> list[Record]:
+    """One record a row, as measured, with its crossing, its tail at these `shares` and its gain over the jammer."""
+    blocks, attacked_blocks = blocks_of(outcome.judged), outcome.attacked_blocks
     meter = Meter(outcome.judged[outcome.attacked], outcome.silent["received"], outcome.reference_energy)
-    attacked_blocks = blocks[outcome.attacked.numpy()]
     losses = [outcome.losses(row) for row in outcome.rows]
-    crossings = [float(lost.db_at_half()[0]) for lost in losses]
+    crossings = [float(lost.db_at(0.5)[0]) for lost in losses]
     resampled = resampled_crossings(losses, attacked_blocks, seed)
 
     def strongest(threat: str) -> int | None:
@@ -67,6 +79,7 @@ def curves(outcome: Outcome, seed: int) -> list[Record]:
         record |= {"seconds": row.seconds, **lost.on_the_grid(crossings[k])}
         record["db_at_half_low"], record["db_at_half_high"] = interval(resampled[k])
         record["median_least_db"] = finite(crossings[k]) if row.is_least_power else None
+        record |= {"is_least_power": row.is_least_power, "tail": [_tail(s, lost, attacked_blocks) for s in shares]}
         record |= dict.fromkeys(("gain_db", "gain_db_low", "gain_db_high"))
         if jammer is not None and row.threat.name != "jammer":
             record["gain_db"] = finite(crossings[jammer] - crossings[k])
@@ -74,19 +87,19 @@ def curves(outcome: Outcome, seed: int) -> list[Record]:
                 with np.errstate(invalid="ignore"):
                     record["gain_db_low"], record["gain_db_high"] = interval(theirs - ours)
         right = outcome.correct.repeat(len(outcome.budget_db), 1)
-        right[:, outcome.attacked] = outcome.over_budgets(row, "decision") == outcome.labels[outcome.attacked]
+        right[:, outcome.attacked] = outcome.rule.is_right(
+            outcome.over_budgets(row, "decision"), outcome.labels[outcome.attacked]
+        )
         record |= {"budget_db": outcome.budget_db}
-        record |= _band("success", lost.fooled, attacked_blocks) | _band("accuracy", right.numpy(), blocks)
+        record |= band("success", lost.fooled, attacked_blocks) | band("accuracy", right.numpy(), blocks)
         record |= meter.metrics(partial(outcome.over_budgets, row))
         record |= _peak(record) | {"model_calls": dict(row.calls), "overspent": row.overspent}
         records.append(record)
     return records
 
 
-def _band(name: str, events: Any, blocks: Any) -> Record:
-    share = events.mean(1)
-    low, high = wilson(share, independent_frames(events, blocks))
-    return {name: share.tolist(), f"{name}_low": low.tolist(), f"{name}_high": high.tolist()}
+def _tail(share: float, lost: Losses, blocks: Any) -> Record:
+    return tail(share, lost.budget_db, lost.fooled.mean(1), lost.least_db, independent_bursts(blocks))
 
 
 def _peak(curve: Record) -> Record:
@@ -109,18 +122,30 @@ def breakdown(outcome: Outcome, headlines: list[Tally], keys: Tensor, names: dic
                 "frames": int(members.sum()),
                 "attacked": int(attacked.sum()),
                 "clean_accuracy": float(outcome.correct[members].double().mean()),
-                "threats": {threat: part.on_the_grid(part.db_at_half()[0]) for threat, part in parts.items()},
+                "threats": {threat: part.on_the_grid(part.db_at(0.5)[0]) for threat, part in parts.items()},
             }
         )
     return records
 
 
+def weakest(outcome: Outcome, row: Tally, keys: Tensor, names: dict[Any, Any]) -> Record:
+    """Of the groups of `breakdown`, the one that this row halves with least power, and that power as a tail entry."""
+    lost, own = outcome.losses(row), keys[outcome.attacked]
+    groups = {name: members for key, name in names.items() if (members := (own == key).numpy()).any()}
+    parts = {name: lost.among(members) for name, members in groups.items()}
+    name = min(parts, key=lambda name: (parts[name].db_at(0.5)[0], -parts[name].fooled.mean()))
+    entry = _tail(0.5, parts[name], outcome.attacked_blocks[groups[name]])
+    return {"name": name, "attacked": int(groups[name].sum())} | entry
+
+
 def confusion(outcome: Outcome, row: Tally, curve: Record) -> Record:
     """Counts of (true class, decision) over all judged frames, at the first budget that loses half, or the worst."""
     budget = outcome.budget_db[int(np.argmax(np.minimum(curve["success"], 0.5)))]
-    decisions, count = outcome.clean_decisions.clone(), len(outcome.classes)
+    decisions, count = outcome.clean_decisions.clone(), len(outcome.names)
     decisions[outcome.attacked] = row.at(budget, "decision", outcome.silent).long()
-    counts = (outcome.labels * count + decisions).bincount(minlength=count**2).reshape(count, count)
+    counts = (
+        (outcome.labels * count + decisions % count).bincount(minlength=len(outcome.classes) * count).reshape(-1, count)
+    )
     return {"threat": row.threat.name, "attack": row.name, "budget_db": budget, "counts": counts.tolist()}
 
 
@@ -137,24 +162,53 @@ def example(outcome: Outcome) -> Record | None:
         "index": int(outcome.judged.index[outcome.attacked][chosen]),
         "threat": row.threat.name,
         "class": outcome.classes[outcome.labels[outcome.attacked][chosen]],
-        "decision": outcome.classes[least["decision"][chosen]],
+        "decision": outcome.names[least["decision"][chosen]],
         "sent_db": float(least["sent_db"][chosen]),
         "clean": torch.view_as_real(outcome.silent["received"][chosen]).T.tolist(),
         "received": torch.view_as_real(least["received"][chosen]).T.tolist(),
     }
 
 
-def frame_columns(outcome: Outcome) -> dict[str, list[Any]]:
-    """A row for each judged frame: its clean verdict, and each curve's least power that fooled it, and as what."""
-    judged, names = outcome.judged, np.array(outcome.classes, object)
-    columns: dict[str, list[Any]] = {
+def clean_columns(victim: Victim) -> dict[str, list[Any]]:
+    """The columns that every frames.csv starts with: each judged frame and the verdict on it as it is."""
+    judged, names = victim.judged, np.array([*victim.receiver.classes, REJECTED_NAME], object)
+    return {
         "index": judged.index.tolist(),
-        "class": names[outcome.labels.numpy()].tolist(),
+        "burst": blocks_of(judged).tolist(),
+        "class": names[victim.labels.numpy()].tolist(),
         "snr_db": [None] * len(judged) if judged.snr_db is None else judged.snr_db.tolist(),
-        "clean_decision": names[outcome.clean_decisions.numpy()].tolist(),
-        "correct": outcome.correct.int().tolist(),
-        "attacked": outcome.attacked.int().tolist(),
+        "clean_decision": names[victim.decisions.numpy()].tolist(),
+        "correct": victim.correct.int().tolist(),
     }
+
+
+def clean_facts(victim: Victim, source: Frames, held_out: bool) -> Record:
+    """What every record says of the model, the frames, and the verdicts on them as they are."""
+    receiver, judged, blocks = victim.receiver, victim.judged, blocks_of(victim.judged)
+    return {
+        "frames": len(judged),
+        "bursts": len(np.unique(blocks)),
+        **{key: value for key, (value,) in band("clean_accuracy", victim.correct.numpy()[None], blocks).items()},
+        "clean_rejected": float((victim.decisions == REJECTED).double().mean()),
+        "labelled": judged.labels is not None,
+        "held_out": held_out,
+        "classes": list(receiver.classes),
+        "rule": victim.rule.record(receiver.classes),
+        "model": model_facts(receiver),
+        "data": {"name": source.name, "frames": len(source), "samples": source.length, "sha256": judged.digest()},
+    }
+
+
+def model_facts(receiver: Receiver) -> Record:
+    return {key: getattr(receiver, key) for key in ("name", "scale", "layout", "output")} | {
+        "sha256": receiver.digest()
+    }
+
+
+def attack_columns(outcome: Outcome) -> dict[str, list[Any]]:
+    """For each judged frame, each curve's least power that fooled it, and as what."""
+    judged, names = outcome.judged, np.array(outcome.names, object)
+    columns: dict[str, list[Any]] = {"attacked": outcome.attacked.int().tolist()}
     for row in outcome.rows:
         fooled = row.least["fooled"].numpy()
         places = np.flatnonzero(outcome.attacked.numpy())[fooled]

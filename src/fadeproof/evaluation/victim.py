@@ -1,15 +1,18 @@
 """One receiver under audit: its frames, its channel, and what it decides with no adversary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fadeproof.channels import Channel
 from fadeproof.core.frames import Frames
 from fadeproof.core.power import energy
 from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.rule import Decider
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Victim:
     channel: Channel
     device: torch.device
     overheard: tuple[Frames, Frames] | None = None
+    rule: Decider = field(default_factory=Decider)
 
     @cached_property
     def clean_logits(self) -> Tensor:
@@ -29,14 +33,23 @@ class Victim:
 
     @cached_property
     def decisions(self) -> Tensor:
-        return self.clean_logits.argmax(1)
+        return self.rule.decide(self.clean_logits)
+
+    @cached_property
+    def correct(self) -> Tensor:
+        return self.rule.is_right(self.decisions, self.labels)
 
     @cached_property
     def labels(self) -> Tensor:
         """Positions among the receiver's classes. Unlabelled frames take its own clean decisions."""
         if self.judged.labels is None:
-            return self.decisions
+            return self.clean_logits.argmax(1)
         return self.judged.labels_among(self.receiver.classes, self.receiver.name)
+
+
+def blocks_of(frames: Frames) -> NDArray[np.int64]:
+    """A number for each frame, which frames that are not independent share."""
+    return (frames.index if frames.bursts is None else frames.bursts.long()).numpy()
 
 
 def reference_energy(frames: Frames, axis: str) -> Tensor:

@@ -13,6 +13,7 @@ from typing import Any
 from fadeproof.core.errors import InputError, require
 
 RESULTS = "results.json"
+_KEPT_APART = ("audit", "stress", "compare")
 
 
 @contextmanager
@@ -39,6 +40,17 @@ def replacing(path: Path) -> Iterator[Path]:
     with scratch_in(path.parent) as scratch:
         yield scratch / path.name
         (scratch / path.name).replace(path)
+
+
+def keep_other_results(folder: Path, kind: str) -> None:
+    """Refuse a folder that holds another verb's results, since a sign-off needs them side by side."""
+    held = None
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        held = json.loads((folder / RESULTS).read_bytes())["kind"]
+    require(
+        held == kind or held not in _KEPT_APART,
+        f"{folder}: it holds the results of `{held}`, which `{kind}` would replace. Use --out {folder / kind}.",
+    )
 
 
 @contextmanager

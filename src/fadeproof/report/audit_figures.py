@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from fadeproof.receivers.rule import REJECTED_NAME
 from fadeproof.report.audit_tables import Record, axis_name, headline_curves
 from fadeproof.report.figures import COLOURS, DASHES, line_style, new_figure, plot_band, styled
 
@@ -68,6 +69,7 @@ def confusion(record: Record) -> Figure:
     """Decisions under attack for each class that was judged."""
     counts, names = np.array(record["confusion"]["counts"]), np.array([_short(name) for name in record["classes"]])
     judged = counts.sum(1) > 0
+    decisions = [*names, REJECTED_NAME][: counts.shape[1]]
     counts = counts[judged]
     shares = counts / counts.sum(1, keepdims=True)
     figure = new_figure(min(10, 2.6 + 0.4 * len(names)), min(9, 1.8 + 0.36 * len(counts)))
@@ -76,7 +78,7 @@ def confusion(record: Record) -> Figure:
     for row, column in np.argwhere(counts) if len(names) <= _MAX_ANNOTATED_CLASSES else ():
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column, row, f"{counts[row, column]}", ha="center", va="center", fontsize=8, color=colour)
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
+    axes.set_xticks(range(len(decisions)), decisions, rotation=45, ha="right")
     axes.set_yticks(range(len(counts)), names[judged])
     axes.set(xlabel="Decision", ylabel="True class")
     axes.grid(visible=False)

@@ -1,7 +1,6 @@
 """The files of an audit: the page, its figures and the two CSV tables."""
 
 from pathlib import Path
-from typing import Any
 
 from fadeproof.evaluation.metrics import METRICS
 from fadeproof.formats.output import write_csv
@@ -21,14 +20,13 @@ _PER_BUDGET = (
 )
 
 
-def write_audit(folder: Path, record: Record, frames: dict[str, list[Any]]) -> None:
+def write_audit(folder: Path, record: Record) -> None:
     points = (
         [curve["threat"], curve["attack"], record["axis"], *point]
         for curve in record["curves"]
         for point in zip(*(curve[key] for key in _PER_BUDGET), strict=True)
     )
     write_csv(folder / "results.csv", ["threat", "attack", "axis", *_PER_BUDGET], points)
-    write_csv(folder / "frames.csv", list(frames), zip(*frames.values(), strict=True))
     figures = {}
     if record["curves"]:
         figures = {measure: audit_figures.against_power(record, measure) for measure in ("success", "accuracy")}

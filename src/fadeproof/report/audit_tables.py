@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fadeproof.report.tables import Table
+from fadeproof.evaluation.tails import frames_needed
+from fadeproof.report.tables import Table, with_notes
 
 Record = dict[str, Any]
 
@@ -55,12 +56,46 @@ def headlines(record: Record) -> Table:
     return curve_table(record, headline_curves(record))
 
 
+def _tail_power(entry: Record) -> str:
+    if entry["bound"] == "too-few":
+        return f"too few frames (needs {frames_needed(entry['share']):,})"
+    power = crossing({"db_at_half": entry["db"], "bound": entry["bound"]})
+    return f"{power} ({_interval(entry['db_low'], entry['db_high'])})"
+
+
+def tails(record: Record) -> Table:
+    """For each threat and share, whichever of its attacks needs the least power."""
+    rows, shares = [], [entry["share"] for curve in record["curves"][:1] for entry in curve["tail"]]
+    for threat in (curve["threat"] for curve in headline_curves(record)):
+        by_share = zip(*(curve["tail"] for curve in record["curves"] if curve["threat"] == threat), strict=True)
+        weakest = (min(own, key=lambda entry: (entry["bound"] != "below", entry["db"] or 0)) for own in by_share)
+        rows.append([threat, *map(_tail_power, weakest)])
+    return Table(["Threat", *(f"{100 * share:g}% lost at {axis_name(record)}" for share in shares)], rows)
+
+
+def _group_name(group: Record) -> str:
+    return group["name"] if isinstance(group["name"], str) else f"{group['name']:g} dB"
+
+
+def weakest(record: Record) -> Table:
+    """For each threat, the class and the SNR label that it halves with least power, or one that is never right."""
+    kinds = {kind: title for kind, title in {"class": "class", "snr": "SNR"}.items() if record[f"per_{kind}"]}
+
+    def cell(kind: str, entry: Record) -> str:
+        if hopeless := [group for group in record[f"per_{kind}"] if not group["clean_accuracy"]]:
+            return f"{_group_name(hopeless[0])}: none right with no adversary"
+        return f"{_group_name(entry)}: {_tail_power(entry)}"
+
+    rows = [[threat, *(cell(kind, own[kind]) for kind in kinds)] for threat, own in record["weakest"].items()]
+    return Table(["Threat", *(f"Weakest {title}: half lost at" for title in kinds.values())], rows)
+
+
 def breakdown(record: Record, groups: list[Record], title: str) -> Table:
     """Each group's clean accuracy, and the power at which each threat takes half of its frames."""
     threats = [curve["threat"] for curve in headline_curves(record)]
     rows = [
         [
-            group["name"] if isinstance(group["name"], str) else f"{group['name']:g} dB",
+            _group_name(group),
             f"{group['frames']:,}",
             f"{group['clean_accuracy']:.0%}",
             *(crossing(group["threats"].get(threat)) for threat in threats),
@@ -121,7 +156,5 @@ def summary(record: Record) -> str:
         + (f"{record['clean_accuracy']:.1%} right with no adversary." if record["labelled"] else "no labels.")
     ]
     if record["curves"]:
-        lines += ["", repr(headlines(record))]
-    if record["notes"]:
-        lines += ["", *(f"Note: {note}" for note in record["notes"])]
-    return "\n".join(lines)
+        lines += [repr(table(record)) for table in (headlines, tails, weakest)]
+    return with_notes(lines, record["notes"], record["scope"]["statements"])

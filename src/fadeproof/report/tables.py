@@ -23,3 +23,9 @@ class Table:
         return f'<div class="table"><table><thead>{row(self.header, "th")}</thead><tbody>{body}</tbody></table></div>'
 
     _repr_html_ = __html__
+
+
+def with_notes(paragraphs: Sequence[str], notes: Sequence[str], scope: Sequence[str]) -> str:
+    """A result for a terminal: its paragraphs, then its notes and its scope."""
+    ends = ("\n".join(f"{title}: {line}" for line in lines) for title, lines in {"Note": notes, "Scope": scope}.items())
+    return "\n\n".join(filter(None, [*paragraphs, *ends]))

@@ -9,7 +9,7 @@ from torch import Tensor
 from fadeproof.channels import CarrierError, CarrierPhase, Response
 from fadeproof.core import progress
 from fadeproof.core.errors import require
-from fadeproof.core.frames import MAX_SAMPLES_IN_MEMORY, Frames, Stored
+from fadeproof.core.frames import MAX_SAMPLES_IN_MEMORY, Frames, Origin, Stored
 from fadeproof.core.power import from_db, scaled, unit
 from fadeproof.core.seeds import Streams
 from fadeproof.signals.modulators import MODULATORS, SAMPLE_RATE_HZ, SAMPLES_PER_SYMBOL
@@ -49,7 +49,10 @@ def generate(
             frames[rows] = _received(name, streams, samples) + noise
         progress.report("generating", (label + 1) / len(CLASSES[:count]))
     stored = Stored(count, samples, frames.__getitem__)
-    return Frames(stored, labels, CLASSES, snr_db=frame_snr_db, noise_power=noise_power, name="generated frames")
+    origin = Origin(facts={"sample_rate_hz": SAMPLE_RATE_HZ})
+    return Frames(
+        stored, labels, CLASSES, snr_db=frame_snr_db, noise_power=noise_power, name="generated frames", origin=origin
+    )
 
 
 def _received(name: str, streams: Streams, samples: int) -> Tensor:

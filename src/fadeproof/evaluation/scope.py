@@ -1,0 +1,66 @@
+"""What a result does and does not speak for."""
+
+from typing import Any
+
+Record = dict[str, Any]
+
+_OVERLAP = {
+    "held-out": "All judged frames were held out from the model's training.",
+    "none-found": "The model's file lists its training frames, and none was found here. A copy that was scaled or cut "
+    "differently would not be recognised.",
+    "unknown": "Whether these frames overlap the model's training data is not known. Any overlap flatters it.",
+}
+_LIMIT = {
+    "audit": "An attack can only ever show weakness: a better one may need less power than any here.",
+    "stress": "Impairments were tried one at a time, at the levels shown, and no adversary was. Like an attack, they "
+    "can only ever show weakness.",
+}
+
+
+def scope_of(kind: str, record: Record, knows_split: bool = False) -> Record:
+    """The `scope` of an audit's or a stress run's record: the facts, and `statements` that say them in words."""
+    judged = {group["name"]: group for group in record["per_class"]}
+    untested = [name for name in record["classes"] if name not in judged]
+    unattacked = [name for name, group in judged.items() if group.get("attacked") == 0]
+    overlap = "held-out" if record["held_out"] else "none-found" if knows_split else "unknown"
+    data, bursts = record["data"], record.get("bursts", record["frames"])
+    sampling = (
+        f"Judged: {record['frames']:,} of {data['frames']:,} frames ({data['name']}), each of "
+        f"{data['samples']} samples, spread evenly over any classes and SNRs and not as they occur in the field."
+    )
+    statements = [
+        f"The model's classes that were not tested: {', '.join(untested)}."
+        if untested
+        else "Every class of the model was tested.",
+        *[f"Classes with no frame to attack: {', '.join(unattacked)}."] * bool(unattacked),
+        sampling + f" They come from {bursts:,} bursts." * (bursts < record["frames"]),
+        _OVERLAP[overlap],
+        *_rule_in_words(record.get("rule"), kind),
+        _LIMIT[kind],
+    ]
+    return {"untested_classes": untested, "training_overlap": overlap, "statements": statements}
+
+
+def statements_of(record: Record) -> list[str]:
+    """The scope of a stored record in words, also of an audit that was stored without one."""
+    return (record.get("scope") or scope_of(record["kind"], record))["statements"]
+
+
+def conditions_of(record: Record) -> str:
+    """What a stored run was, with whatever held its adversary back."""
+    words = f"{record['kind']} of {record['model']['name']} on {record['frames']:,} frames"
+    if record["kind"] == "audit":
+        words += f", through {record['channel']}" + f", in {record['bandwidth']} of the band" * bool(
+            record["bandwidth"]
+        )
+        words += "".join(f", fooling {other['name']} too" for other in record["other_models"])
+    return words + "."
+
+
+def _rule_in_words(rule: Record | None, kind: str) -> list[str]:
+    sentences = [f"{' and '.join(group)} count as the same class." for group in rule["same"]] if rule else []
+    if rule and rule["reject_below"]:
+        is_safe = kind == "audit" and rule["rejection"] == "safe"
+        counts = "is not right, but the adversary wins only with a wrong class" if is_safe else "counts as lost"
+        sentences.append(f"The receiver rejects below a confidence of {rule['reject_below']:g}; such a frame {counts}.")
+    return sentences
