@@ -95,14 +95,14 @@ def echo(signal: Signal, level_db: float) -> Tensor:
 
 
 def multipath(signal: Signal, spread_samples: float) -> Tensor:
-    """Σ h[k]·x[n − k], with h[k] ~ CN(0, r^k) scaled to unit energy, and the RMS delay spread sqrt(r) / (1 − r).
+    """Σ h[k]·x[n − k], with |h[k]|² = (1 − r)·r^k: unit energy, and the RMS delay spread sqrt(r) / (1 − r).
 
-    The first tap has phase zero, so that no spread means no change.
+    The taps' phases are drawn, but the first is zero, so that no spread means no change.
     """
     root = 2 * spread_samples / (1 + math.hypot(1, 2 * spread_samples))  # sqrt(r)
     count = 2 + math.ceil(_TAPS_PER_SPREAD * spread_samples)
-    taps = signal.streams.fork("multipath").complex_normal(count)
-    taps = unit(taps * taps[:, :1].sgn().conj() * root ** torch.arange(count, device=taps.device))
+    cycles = signal.streams.fork("multipath").uniform(count)
+    taps = unit(rotation(cycles - cycles[:, :1]) * root ** torch.arange(count, device=cycles.device))
     wide, length = signal.around(count), signal.frames.shape[1]
     return torch.fft.ifft(torch.fft.fft(wide) * torch.fft.fft(taps, wide.shape[1])).narrow(1, count, length)
 
