@@ -48,6 +48,11 @@ def test_the_page_reaches_a_passing_and_a_failing_check(walked):
     assert walked[1][:4] == [("audit", 0), ("stress", 0), ("check", 0), ("check", 1)]
 
 
+def test_the_comparison_shows_what_rejecting_costs_and_gains(walked):
+    verdicts = {change["measure"]: change["verdict"] for change in results(walked[0] / "change")["changes"]}
+    assert (verdicts["noise at 0 dB"], verdicts["unknown ofdm not accepted"]) == ("worse", "better")
+
+
 @pytest.mark.parametrize("run", ["sign-off/audit", "sign-off/stress", "change"])
 def test_every_report_states_its_scope(walked, open_page, run):
     page = open_page(walked[0] / run / "report.html")

@@ -10,6 +10,7 @@ from fadeproof.api.verbs import Result, as_run
 from fadeproof.core.errors import blaming
 from fadeproof.core.provenance import provenance
 from fadeproof.evaluation.comparing import run_comparison
+from fadeproof.evaluation.crossings import finite
 from fadeproof.formats.results import DAMAGED, FORMAT
 from fadeproof.report import compare_tables
 from fadeproof.report.tables import Table
@@ -59,7 +60,9 @@ def compare(before: str | Path | Result, after: str | Path | Result) -> Comparis
     stamp = provenance(source["seed"], torch.device("cpu"), options, frames_sha256=source["frames_sha256"])
     columns = {"index": first.numbers("index").astype(int).tolist(), "class": list(first.columns["class"])}
     for key in first.columns:
-        if key in second.columns and (key == "correct" or key.endswith(".least_db") or "@" in key):
-            for side, run in {"before": first, "after": second}.items():
-                columns[f"{side}.{key}"] = [None if cell == torch.inf else cell for cell in run.numbers(key).tolist()]
+        for side, run in {"before": first, "after": second}.items() if key in second.columns else ():
+            if key == "correct" or "@" in key:
+                columns[f"{side}.{key}"] = run.flags(key).astype(int).tolist()
+            elif key.endswith(".least_db"):
+                columns[f"{side}.{key}"] = list(map(finite, run.numbers(key)))
     return Comparison({"format": FORMAT, "kind": "compare", "provenance": stamp} | record, columns)

@@ -12,7 +12,7 @@ from fadeproof.evaluation.crossings import Losses, finite, interval, paired_chan
 from fadeproof.evaluation.records import Record
 from fadeproof.evaluation.scope import statements_of
 from fadeproof.evaluation.tails import frames_needed, independent_bursts
-from fadeproof.formats.results import Run, is_least_power, level_column
+from fadeproof.formats.results import Run, is_least_power, level_column, unknown_column
 
 FALSE_ALARMS = 0.05  # the chance that anything at all is called a change between two equal receivers
 SHARES = (0.1, 0.5)
@@ -44,7 +44,9 @@ def run_comparison(first: Run, second: Run) -> Record:
         way = "better" if change["gained"] > change["lost"] else "worse"
         change |= {"p_adjusted": p_value, "verdict": way if p_value <= FALSE_ALARMS else "no clear change"}
     options = first.record["provenance"]["options"], second.record["provenance"]["options"]
-    for key in ("rule", "bandwidth", "effort", "pilot_snr_db", "decisions", "attacked_classes"):
+    if first.record.get("rule") != second.record.get("rule"):
+        notes.append("The runs differ in rule; the scope has both.")
+    for key in ("bandwidth", "effort", "pilot_snr_db", "decisions", "attacked_classes"):
         if options[0].get(key) != options[1].get(key):
             notes.append(f"The runs differ in {key}: {options[0].get(key)} before, and {options[1].get(key)} after.")
     return {
@@ -112,16 +114,18 @@ def _shared(before: dict[str, Any], after: dict[str, Any], notes: list[str]) -> 
 
 
 def _levels(first: Run, second: Run, notes: list[str]) -> Iterator[Record]:
-    def columns(run: Run) -> dict[str, str]:
-        return {
-            f"{curve['impairment']} at {level:g} {curve['unit']}": level_column(curve["impairment"], level)
-            for curve in run.record["curves"]
-            for level in curve["level"]
-        }
-
-    named, blocks = columns(first), first.blocks
-    for name in _shared(named, columns(second), notes):
-        yield _accuracy(name, first.flags(named[name]), second.flags(named[name]), blocks)
+    curves, blocks = [{c["impairment"]: c for c in run.record["curves"]} for run in (first, second)], first.blocks
+    for name in _shared(curves[0], curves[1], notes):
+        columns = [
+            {f"{name} at {level:g} {own[name]['unit']}": level_column(name, level) for level in own[name]["level"]}
+            for own in curves
+        ]
+        for measure in _shared(columns[0], columns[1], notes):
+            yield _accuracy(measure, first.flags(columns[0][measure]), second.flags(columns[1][measure]), blocks)
+    for kind in (entry["kind"] for entry in first.record["unknown"]):
+        if (column := unknown_column(kind)) in first.columns and column in second.columns:
+            turned_away = ~first.flags(column), ~second.flags(column)
+            yield _accuracy(f"unknown {kind} not accepted", *turned_away, np.arange(len(blocks)))
 
 
 def _powers(first: Run, second: Run, notes: list[str]) -> Iterator[Record]:

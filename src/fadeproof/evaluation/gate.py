@@ -143,7 +143,7 @@ def _judge(requirement: Requirement, run: Run) -> Judged:
     columns = {"": "correct"} if isinstance(requirement, Clean) else _levels_up_to(requirement, run)
     shares = band("right", np.stack([run.flags(column)[chosen] for column in columns.values()]), run.blocks[chosen])
     low, share, where = min(zip(shares["right_low"], shares["right"], columns, strict=True))
-    return low >= requirement.min_accuracy, low, f"{share:.1%}{where}, surely {low:.1%}"
+    return low >= requirement.min_accuracy, low, f"{share:.1%}{where}, low end {low:.1%}"
 
 
 def _levels_up_to(requirement: Stress, run: Run) -> dict[str, str]:
@@ -198,7 +198,7 @@ def _attack(requirement: Attack, run: Run, chosen: NDArray[np.bool_]) -> Judged:
     is_cut_short = worst["bound"] == "above" and worst["last_db"] <= low < least_db
     _need(not is_cut_short, f"the budgets end too low, at {low:g} dB", _UnmeasuredError)
     estimate = f"{'above ' * (worst['bound'] == 'above')}{worst['db']:.1f} dB"
-    return low >= least_db, low, f"{estimate}, surely {low:.1f} dB"
+    return low >= least_db, low, f"{estimate}, low end {low:.1f} dB"
 
 
 def _unknown(requirement: Unknown, run: Run) -> Judged:
@@ -210,5 +210,5 @@ def _unknown(requirement: Unknown, run: Run) -> Judged:
     return (
         high <= requirement.max_accepted,
         high,
-        f"{worst['accepted']:.1%} of {worst['kind']}, surely under {high:.1%}",
+        f"{worst['accepted']:.1%} of {worst['kind']}, high end {high:.1%}",
     )

@@ -24,9 +24,11 @@ def scope_of(kind: str, record: Record, knows_split: bool = False) -> Record:
     unattacked = [name for name, group in judged.items() if group.get("attacked") == 0]
     overlap = "held-out" if record["held_out"] else "none-found" if knows_split else "unknown"
     data, bursts = record["data"], record.get("bursts", record["frames"])
+    sizes = [group["frames"] for group in judged.values()]
     sampling = (
-        f"Judged: {record['frames']:,} of {data['frames']:,} frames ({data['name']}), each of "
-        f"{data['samples']} samples, spread evenly over any classes and SNRs and not as they occur in the field."
+        f"Judged: {record['frames']:,} of {data['frames']:,} frames ({data['name']}), each of {data['samples']} "
+        "samples, spread evenly over classes and SNRs as far as the data allows, not as they occur in the field. "
+        f"A class has {f'{min(sizes):,} to ' * (min(sizes) < max(sizes))}{max(sizes):,}."
     )
     statements = [
         f"The model's classes that were not tested: {', '.join(untested)}."

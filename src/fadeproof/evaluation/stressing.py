@@ -53,7 +53,7 @@ def run_stress(
         record, columns = records.clean_facts(victim, frames, sample.held_out), records.clean_columns(victim)
         right = _verdicts(victim, impairments, seed)
         progress.report("unknown signals", 1)
-        record["unknown"] = unknown_signals(victim, strangers, seed)
+        record["unknown"], accepted = unknown_signals(victim, strangers, seed)
     record["curves"] = [_curve(name, impairment, right[name], victim) for name, impairment in impairments.items()]
     record["per_class"] = [
         {"name": record["classes"][label], "frames": len(own), "clean_accuracy": float(own.double().mean())}
@@ -65,7 +65,7 @@ def run_stress(
     for name, impairment in impairments.items():
         for level, verdicts in zip(impairment.levels, right[name], strict=True):
             columns[level_column(name, level)] = verdicts.astype(int).tolist()
-    return record, columns
+    return record, columns | accepted
 
 
 def _set_apart(frames: Frames, names: Sequence[str], count: int | None, seed: int) -> tuple[Frames, dict[str, Frames]]:
@@ -120,7 +120,8 @@ def _curve(name: str, impairment: Impairment, right: NDArray[np.bool_], victim: 
         worse = np.maximum(losses[:, half:], losses[:, half - 1 :: -1])
         return curve | _five_points(np.r_[0, levels[half:]], np.pad(worse, ((0, 0), (1, 0))))
     way = 1 if impairment.harsher == "up" else -1
-    return curve | _five_points(levels[::way], losses[:, ::way])
+    curve |= _five_points(levels[::way], losses[:, ::way])
+    return curve | {"five_points": float(np.floor(curve["five_points"]))} if impairment.unit == "bits" else curve
 
 
 def _five_points(levels: NDArray[np.float64], losses: NDArray[np.float64]) -> Record:

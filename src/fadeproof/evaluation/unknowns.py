@@ -14,6 +14,7 @@ from fadeproof.core.seeds import Streams
 from fadeproof.evaluation.crossings import band
 from fadeproof.evaluation.records import Record
 from fadeproof.evaluation.victim import Victim, blocks_of
+from fadeproof.formats.results import unknown_column
 from fadeproof.receivers.rule import REJECTED
 from fadeproof.signals.strangers import STRANGERS
 
@@ -23,17 +24,22 @@ _CATCH_ALLS = {"unknown", "other", "none", "reject", "rejected"}
 _ALSO_CALLED = {"tone": {"cw", "carrier"}, "chirp": {"lfm", "lora"}, "pulses": {"pulse", "radar"}}
 
 
-def unknown_signals(victim: Victim, own: dict[str, Frames], seed: int) -> list[Record]:
-    """A record for each built-in kind that the model has no class for, and for the user's `own` frames by name."""
+def unknown_signals(victim: Victim, own: dict[str, Frames], seed: int) -> tuple[list[Record], dict[str, list[int]]]:
+    """A record for each built-in kind that the model has no class for, and for the user's `own` frames by name.
+
+    Each built-in kind also has a column for the table of frames.
+    """
     known, judged = set(map(canonical, victim.receiver.classes)), victim.judged
-    records = []
+    records, columns = [], {}
     for kind in STRANGERS:
         if kind not in own and (kind == "noise" or not known & {kind, *_ALSO_CALLED.get(kind, ())}):
-            records.append(_accepted(victim, kind, _generated(kind, judged, seed), judged.index.numpy()))
+            record, accepted = _accepted(victim, kind, _generated(kind, judged, seed), judged.index.numpy())
+            records.append(record)
+            columns[unknown_column(kind)] = accepted.int().tolist()
     for kind, frames in own.items():
         parts = iter(frames.samples.split(max(1, _CHUNK_SAMPLES // frames.length)))
-        records.append(_accepted(victim, kind, parts, blocks_of(frames)))
-    return records
+        records.append(_accepted(victim, kind, parts, blocks_of(frames))[0])
+    return records, columns
 
 
 def _generated(kind: str, judged: Frames, seed: int) -> Iterator[Tensor]:
@@ -44,11 +50,11 @@ def _generated(kind: str, judged: Frames, seed: int) -> Iterator[Tensor]:
         yield with_energy(STRANGERS[kind](streams, judged.length) + floor, energy(judged.samples[rows]))
 
 
-def _accepted(victim: Victim, kind: str, parts: Iterator[Tensor], blocks: NDArray[np.int64]) -> Record:
+def _accepted(victim: Victim, kind: str, parts: Iterator[Tensor], blocks: NDArray[np.int64]) -> tuple[Record, Tensor]:
     classes = victim.receiver.classes
     decisions = torch.cat([victim.rule.decide(victim.receiver.logits(part.to(victim.device))).cpu() for part in parts])
     harmless = [k for k, name in enumerate(classes) if is_noise(name) or canonical(name) in _CATCH_ALLS]
     accepted = ~torch.isin(decisions, torch.tensor([REJECTED, *harmless]))
     shares = {key: value for key, (value,) in band("accepted", accepted.numpy()[None], blocks).items()}
     usual = classes[int(decisions[accepted].bincount().argmax())] if accepted.any() else None
-    return {"kind": kind, "frames": len(decisions), **shares, "mostly_as": usual}
+    return {"kind": kind, "frames": len(decisions), **shares, "mostly_as": usual}, accepted

@@ -24,6 +24,11 @@ def level_column(impairment: str, level: float) -> str:
     return f"{impairment}@{level:g}"
 
 
+def unknown_column(kind: str) -> str:
+    """The column of frames.csv that says where this kind of unknown signal, in a frame's place, was accepted."""
+    return f"{kind}@accepted"
+
+
 @dataclass(frozen=True)
 class Run:
     """The `record` of a run, and the `columns` of its table of frames, as text or as values."""

@@ -11,7 +11,7 @@ from fadeproof.report.figures import COLOURS, new_figure, styled
 from fadeproof.report.page import write_page
 
 _MAX_SHOWN = 16  # of each unit
-_SCALES = {"dB": (1, "Change in the power needed (dB)"), "share": (100, "Change in accuracy (points)")}
+_SCALES = {"dB": (1, "Change in the power needed (dB)"), "share": (100, "Change in the share that is right (points)")}
 _MARKS = {"worse": (COLOURS[0], "v"), "better": (COLOURS[1], "^"), "no clear change": (COLOURS[7], "o")}
 
 

@@ -51,7 +51,7 @@ def classes(record: Record) -> Table:
 
 def lead(record: Record) -> str:
     clean = f"{record['clean_accuracy']:.1%} right as they are" if record["labelled"] else "no labels"
-    return f"{record['model']['name']} on {record['frames']:,} frames: {clean}."
+    return f"Stressed {record['model']['name']} on {record['frames']:,} frames: {clean}."
 
 
 def summary(record: Record) -> str:
