@@ -3,6 +3,7 @@
 import sys
 
 import fadeproof as fp
+from fadeproof.core.devices import choose_device
 from fadeproof.receivers.adapting import adapt
 
 from timing import hardware, side_by_side
@@ -13,7 +14,7 @@ FRAMES, PASSES = 1000, 12 * 8
 def main(model=None, data=None):
     frames = fp.load(data).select(snr_db=(10, 18)) if data else fp.generate(FRAMES, snr_db=range(10, 19, 2))
     given, samples = fp.load_receiver(model), frames[:FRAMES].samples
-    receiver, _ = adapt(given, frames, samples.device)
+    receiver, _ = adapt(given, frames, choose_device("cpu"))  # which also tunes the allocator, for both alike
     timed = side_by_side(
         {
             "forward": lambda: [receiver.scores(samples) for _ in range(PASSES)],

@@ -127,7 +127,7 @@ def test_a_bad_file_is_refused_with_the_cause(check, text, message):
 
 
 def test_a_file_from_windows_and_a_word_processor(check):
-    typed = (WORST + 'min_psr = "−60dB"\n').replace("\n", "\r\n").replace("10%", "10 %")
+    typed = (WORST + 'min_psr = "−60dB"\n').replace("\n", "\r\n").replace("10%", "10 %").replace(" ", "\xa0")
     assert check(typed, encoding="utf-8-sig").findings == check(WORST + "min_psr = -60").findings
 
 

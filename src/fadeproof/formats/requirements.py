@@ -113,7 +113,7 @@ def read_requirements(path: Path) -> list[Requirement]:
     require(path.is_file(), f"{path}: there is no such file. Give a TOML file of requirements.")
     require(path.stat().st_size <= MAX_BYTES, f"{path}: it is over the limit of {MAX_BYTES:,} bytes for requirements.")
     with blaming(path, "it is not valid TOML", 'Save it as UTF-8, with quotes round values such as "80%".'):
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " "))
     try:
         file = _File.model_validate(tables)
     except ValidationError as error:
