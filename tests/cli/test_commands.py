@@ -172,4 +172,5 @@ def test_the_bare_audit(cli, tmp_path, monkeypatch):
     assert len(record["threats"]) == 6
     for curve in record["curves"]:
         assert curve["bound"] == "exact"
-        assert printed.count(f"\n{curve['threat']} ") == 1
+        tables = printed.split("\n\n")[1:4]  # the headlines, the tail and the weakest groups
+        assert [table.count(f"\n{curve['threat']} ") for table in tables] == [1, 1, 1]
