@@ -6,7 +6,7 @@ from torch import Tensor
 from fadeproof.attacks.boundary import Search, eased
 from fadeproof.attacks.gradients import FromScores, plain
 from fadeproof.attacks.loop import Gradient, Reading, climb
-from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.objectives import Objective, Thresholded
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import divide, norm, scaled, unit
 
@@ -112,7 +112,9 @@ def _race(view: View, objective: Objective) -> Search:
         lengths = by_frame(torch.minimum(norm(sent), search.best_length), torch.inf)
         paths = unit(sent) * search.best_length.isfinite()[:, None]  # all paths look alike far from the boundary
         stays = _contenders(by_frame(paths, 0), lengths, result.best_length, behind).flatten()[runner]
-        stays = (stays & (search.hope < _WORTH_GOING_ON * result.best_length[frame])).nonzero()[:, 0]
+        # A threshold's boundary curves round the frame, so more can be gained along it than its slope promises.
+        is_hopeful = (search.hope < _WORTH_GOING_ON * result.best_length[frame]) | isinstance(objective, Thresholded)
+        stays = (stays & is_hopeful).nonzero()[:, 0]
         runner, sent, search = runner[stays], sent[stays], search[stays]
     return result
 
