@@ -1,36 +1,52 @@
 """The peak memory and time of an audit at 20 budgets, as the frames grow tenfold.
 
-    python benchmarks/memory.py [--frames 100000] [--threat NAME ...] [--effort 0.1] [--model FILE]
+    python benchmarks/memory.py [--frames 100000]
 
-Each size runs through the command line in a process of its own. Effort changes the time, not the memory.
+Each size runs through the command line, in a process of its own: the six default threats against a linear model, at a
+low effort. The model and the effort change the time, but the memory only by one batch.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+
+import torch
+
+import fadeproof as fp
 
 from timing import hardware
 
 
-def peak_mib_and_seconds(words):
+def linear():
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(256, 11))
+
+
+def peak_mib_and_seconds(count, folder):
+    # Unlabelled, so that every frame is attacked.
+    fp.save(folder / "frames.npz", fp.generate(count + 2048).unlabelled())
+    words = ["audit", folder / "frames.npz", "--model", f"{__file__}:linear", "--scale", "unit-power", "--out", folder]
+    words += ["--classes", ",".join("abcdefghijk"), "--frames", str(count), "--psr", "-38:0:2", "--effort", "0.02"]
     start = time.perf_counter()
-    with tempfile.TemporaryDirectory() as out:
-        process = subprocess.Popen([sys.executable, "-m", "fadeproof", *words, "--out", out], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
+    process = subprocess.Popen([sys.executable, "-m", "fadeproof", *words], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
+    assert json.loads((folder / "results.json").read_bytes())["attacked_frames"] == count
     return usage.ru_maxrss / 1024, time.perf_counter() - start
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--frames", type=int, default=100_000)
-    arguments, more = parser.parse_known_args()
+    frames = parser.parse_args().frames
     print(hardware())
-    for count in (arguments.frames // 10, arguments.frames):
-        mib, seconds = peak_mib_and_seconds(["audit", "--frames", str(count), "--psr", "-38:0:2", *more])
+    for count in (frames // 10, frames):
+        with tempfile.TemporaryDirectory() as folder:
+            mib, seconds = peak_mib_and_seconds(count, Path(folder))
         print(f"{count:,} frames: {mib:,.0f} MiB, {seconds:.0f} s", flush=True)
 
 

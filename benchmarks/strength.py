@@ -52,13 +52,12 @@ def effort(audit):
 def autoattack(audit):
     options = {"channel": "none", "threats": "worst-case", "count": 512}
     budget = round(audit(**options).curve("worst-case")["db_at_half"])
-    ours, theirs = (
-        audit(attacks=name, psr_db=[budget], **options).curve("worst-case") for name in ("min-power", "autoattack")
-    )
-    print(
-        f"At {budget} dB, min-power fools {ours['success'][0]:.1%} in {ours['seconds']:.1f} s, and AutoAttack "
-        f"{theirs['success'][0]:.1%} in {theirs['seconds'] / ours['seconds']:.0f} times as long."
-    )
+    theirs = audit(attacks="autoattack", psr_db=[budget], **options).curve("worst-case")
+    print(f"At {budget} dB, AutoAttack fools {theirs['success'][0]:.1%} in {theirs['seconds']:.0f} s.")
+    for effort in (1, 10):
+        ours = audit(psr_db=[budget], effort=effort, **options).curve("worst-case")
+        ratio = theirs["seconds"] / ours["seconds"]
+        print(f"min-power at effort {effort} fools {ours['success'][0]:.1%}, {ratio:.0f} times as fast.")
     return ()
 
 

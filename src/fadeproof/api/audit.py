@@ -130,6 +130,8 @@ def audit(
     rows = equipped(
         rows, several(estimators) or (), pilot_snr_db=pilot_snr_db, surrogate=surrogate, decisions=decisions
     )
+    is_used = any(threat.model == "surrogate" for threat, _, _ in rows)
+    require(surrogate is None or is_used, "a surrogate was given, but no threat uses one. Add --threat surrogate.")
     precision = look_up("precision", precision, {name: name for name in PRECISIONS})
     settings = Settings(
         rows=rows,

@@ -11,7 +11,7 @@ import torch
 from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import blaming, require
 from fadeproof.core.provenance import provenance
-from fadeproof.formats.output import publishing
+from fadeproof.formats.output import keep_other_results, publishing
 from fadeproof.ofdm import ESTIMATORS, Estimator, Link, as_estimator
 from fadeproof.ofdm.grid import whole
 from fadeproof.ofdm.learned import Learned, trained
@@ -62,6 +62,7 @@ class Estimation:
         """Write report.html, results.json, results.csv and figures/."""
         from fadeproof.report import estimation
 
+        keep_other_results(Path(folder).expanduser(), "estimate")
         with publishing(Path(folder).expanduser(), {"format": FORMAT, "kind": "estimate"} | asdict(self)) as scratch:
             estimation.write(scratch, **vars(self))
 

@@ -16,6 +16,7 @@ SOFTNESS = 0.1
 _MAX_RIVALS = 32  # classes whose boundaries are linearised at the start
 _RUNNERS = 3  # rival classes raced for each frame
 _TOO_FAR = 2.0  # a rival whose linearised boundary is this many times as far as one already reached does not start
+_JITTER = 1.5
 _STAGE_TURNS = 2
 _HEATS = 2  # the stages in which each runner keeps to its own rival
 # After each stage, a runner drops out if its waveform is this many times as long as that of its frame's leader.
@@ -42,8 +43,10 @@ def least_power(view: View, goal: Goal) -> Tensor:
             )
 
     if view.model.copy is not None:
-        search = _race(view, objective)
-        sent = lengthen(view, objective, search.best, search.best_rise)
+        boundaries = _linearise(view, objective)
+        for lap in range(view.turns(1)):  # a longer race gains little: what is left to find lies in other basins
+            search = _race(view, objective, *boundaries, lap)
+            sent = shorter_of(sent, lengthen(view, objective, search.best, search.best_rise))
     if view.model.trusted:
         try_again(view.rows[(norm(sent) == 0) | (norm(sent) > 0.8 * reference_length(view))], plain, 40, 0.7)
     if not view.model.trusted or goal.target is None:  # a target may be out of reach, but some wrong class never is
@@ -67,11 +70,13 @@ def shorter_of(first: Tensor, second: Tensor) -> Tensor:
     return torch.where(takes_second[:, None], second, first)
 
 
-def _race(view: View, objective: Objective) -> Search:
-    """Race the likeliest rival classes for a few turns, then refine each frame's winner."""
+def _race(view: View, objective: Objective, rivals: Tensor, directions: Tensor, distances: Tensor, lap: int) -> Search:
+    """Race rival classes for a few turns, then refine each frame's winner.
+
+    The first lap takes the likeliest rivals. Later ones take the rest in turn, from starts that are partly random.
+    """
     reference = reference_length(view)
     longest = reference * 10 ** (MAX_ARRIVED_PSR_DB / 20)
-    rivals, directions, distances = _linearise(view, objective)
     distances = distances.minimum(longest)
 
     # The nearest linearised boundary is the answer for a linear model, and for a frame very near a boundary.
@@ -79,13 +84,18 @@ def _race(view: View, objective: Objective) -> Search:
     result = Search.starting(sent, longest)
     climb(view, objective, plain, lambda w, reading, _: result.newton_step(w, reading, 0, 0), sent, range(1))
 
-    runners = min(view.turns(_RUNNERS) if view.effort > 1 else _RUNNERS, len(rivals))
+    runners = min(_RUNNERS, len(rivals))
+    taken = [(lap * runners + k) % len(rivals) for k in range(runners)]
+    rivals, directions, distances = rivals[taken], directions[taken], distances[taken]
+    if lap:
+        jitter = view.streams.fork("lap", lap).repeat(runners).complex_normal(view.samples)
+        directions = unit(directions + _JITTER * unit(jitter).unflatten(0, (runners, -1)))
     runner = torch.arange(runners * len(view), device=sent.device)  # rival-major: frame = runner % frames
-    sent = scaled(directions, torch.minimum(0.5 * distances, 0.08 * reference))[:runners].flatten(0, 1)
+    sent = scaled(directions, torch.minimum(0.5 * distances, 0.08 * reference)).flatten(0, 1)
     search = Search.starting(sent, longest.repeat(runners))
-    starts = (distances[:runners] <= _TOO_FAR * result.best_length).flatten().nonzero()[:, 0]
+    starts = ((distances <= _TOO_FAR * result.best_length) | bool(lap)).flatten().nonzero()[:, 0]
     runner, sent, search = runner[starts], sent[starts], search[starts]
-    stage_turns = max(1, round(_STAGE_TURNS * view.effort))
+    stage_turns = max(1, round(_STAGE_TURNS * min(1, view.effort)))
     heat_turns, final_turns = _HEATS * stage_turns, (len(_BEHIND) - _HEATS) * stage_turns
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:

@@ -55,7 +55,7 @@ def audit(
     bandwidth: Annotated[
         float | None, typer.Option(help="The adversary's limit, as a share of the sample rate.")
     ] = None,
-    effort: Annotated[float, typer.Option(help="Multiplies the steps of every search.")] = 1,
+    effort: Annotated[float, typer.Option(help="Multiplies the work of every search.")] = 1,
     psr: Annotated[str | None, typer.Option(metavar="LO:HI:STEP", help="Budgets in dB over the frame's power.")] = None,
     pnr: Annotated[str | None, typer.Option(metavar="LO:HI:STEP", help="Budgets in dB over the noise power.")] = None,
     tail: Annotated[
@@ -96,9 +96,9 @@ def audit(
                 target=target,
                 estimators=options.listed(estimator),
                 pilot_snr_db=pilot_snr,
-                surrogate=fp.load_receiver(surrogate, trust=subject.trust) if surrogate else None,
+                surrogate=subject.other(surrogate) if surrogate else None,
                 decisions=decisions,
-                others=[(fp.load_receiver(other, trust=subject.trust), source, link) for other in also or ()],
+                others=[(subject.other(other), source, link) for other in also or ()],
                 bandwidth=bandwidth,
                 effort=effort,
                 precision=precision,

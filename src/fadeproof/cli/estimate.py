@@ -8,7 +8,7 @@ import typer
 
 import fadeproof as fp
 from fadeproof.cli import options
-from fadeproof.cli.running import command_line, running
+from fadeproof.cli.running import command_line, running, writing_to
 from fadeproof.core.errors import require
 from fadeproof.formats.output import scratch_in
 
@@ -72,10 +72,10 @@ def estimate(
     modulation: Modulation = "qpsk",
     seed: options.Seed = 0,
     device: options.Device = None,
-    out: options.OutFolder = Path("fadeproof-out"),
+    out: options.OutFolder = Path("fadeproof-out/estimate"),
 ) -> None:
     """Compare OFDM channel estimators: error and bit error rate against SNR."""
-    with running(), scratch_in(out):  # an --out that cannot be written is refused before the work
+    with running(), writing_to(out, "estimate"):  # an --out that cannot be written is refused before the work
         snr_db, names = options.steps("--snr", snr), options.listed(estimator)
         result = fp.estimate(names, _link(context), snr_db=snr_db, frames=frames, seed=seed, device=device)
         result.provenance["command"] = command_line(context, device=result.provenance["device"])

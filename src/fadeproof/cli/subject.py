@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import typer
@@ -58,6 +58,12 @@ class Subject:
         how = options.reading(samples, self.dtype, self.arrays, self.keep_silence)
         frames = options.frames_from(self.data, self.snr, generated, "10:18", self.seed, **how)
         return receiver, frames, {"rule": rule, "seed": self.seed, "device": self.device}
+
+    def other(self, model: str) -> "fp.Receiver":
+        """A further model. It takes --classes and --scale where its file carries none."""
+        receiver = fp.load_receiver(model, trust=self.trust)
+        classes = receiver.classes or (self.classes.split(",") if self.classes else ())
+        return replace(receiver, classes=classes, scale=receiver.scale or self.scale)
 
 
 def with_subject(verb: Callable[..., None]) -> Callable[..., None]:
