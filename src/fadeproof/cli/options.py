@@ -16,7 +16,7 @@ Data = Annotated[
     list[Path] | None, typer.Argument(help="Files or folders of frames or recordings.", show_default=False)
 ]
 Seed = Annotated[int, typer.Option(help="Keys every random draw.")]
-Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default cuda where there is one.")]
+Device = Annotated[str | None, typer.Option(help="cpu (the default) or cuda.")]
 SnrSelection = Annotated[
     str | None, typer.Option(metavar="LO:HI", help="Use only frames with these SNR labels, in dB.")
 ]

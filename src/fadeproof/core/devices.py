@@ -12,12 +12,10 @@ from fadeproof.core.errors import blaming, require
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
-    """The named device; by default CUDA where there is one, else the CPU."""
+    """The named device; by default the CPU."""
     _keep_freed_memory()
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     with blaming(f"device {name}", "it cannot be used here", "Pass --device cpu."):
-        device = torch.device(str(name).lower())
+        device = torch.device(str(name or "cpu").lower())
         require(device.type in ("cpu", "cuda"), "only cpu and cuda are supported.")
         torch.zeros(1, device=device)
     return device
