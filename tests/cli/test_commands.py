@@ -172,5 +172,10 @@ def test_the_bare_audit(cli, tmp_path, monkeypatch):
     assert len(record["threats"]) == 6
     for curve in record["curves"]:
         assert curve["bound"] == "exact"
-        tables = printed.split("\n\n")[1:4]  # the headlines, the tail and the weakest groups
-        assert [table.count(f"\n{curve['threat']} ") for table in tables] == [1, 1, 1]
+        assert printed.count(f"\n{curve['threat']} ") == 1
+
+
+def test_the_tail_is_printed_when_a_share_is_asked_for(cli, own_model, tmp_path):
+    printed = cli(*own_model, "--threat", "worst-case", "--tail", "25%", "--out", tmp_path).stdout
+    assert "25% lost at PSR" in printed
+    assert "Weakest class" in printed

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fadeproof.evaluation.tails import frames_needed
+from fadeproof.evaluation.tails import USUAL_SHARES, frames_needed
 from fadeproof.report.tables import Table, with_notes
 
 Record = dict[str, Any]
@@ -150,11 +150,12 @@ def in_words(record: Record, curve: Record) -> str:
 
 
 def summary(record: Record) -> str:
-    """The result for a terminal."""
+    """The result for a terminal: a line a threat, and the tail only if a share of it was asked for."""
     lines = [
         f"{record['model']['name']} on {record['frames']:,} frames, through {record['channel']}: "
         + (f"{record['clean_accuracy']:.1%} right with no adversary." if record["labelled"] else "no labels.")
     ]
     if record["curves"]:
-        lines += [repr(table(record)) for table in (headlines, tails, weakest)]
+        asked_for_a_tail = set(record["provenance"]["options"]["tail"]) != set(USUAL_SHARES)
+        lines += [repr(table(record)) for table in ((headlines, tails, weakest) if asked_for_a_tail else (headlines,))]
     return with_notes(lines, record["notes"], record["scope"]["statements"])
