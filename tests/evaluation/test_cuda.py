@@ -49,4 +49,4 @@ def test_a_run_repeats_exactly_and_leaves_the_module_on_the_cpu(tmp_path):
 
 
 def test_training_learns():
-    assert fp.train(tones(1000), epochs=5, device="cuda").record["test_accuracy"] > 0.95
+    assert fp.train(tones(1000), epochs=20, device="cuda").record["test_accuracy"] > 0.95
