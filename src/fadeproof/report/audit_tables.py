@@ -111,10 +111,10 @@ def metrics(record: Record) -> Table:
         "mr": ("Lost (MR)", "{:.0%}"),
         "acac": ("ACAC", "{:.2f}"),
         "actc": ("ACTC", "{:.2f}"),
-        "psr_sent_db": ("PSR sent", "{:.1f} dB"),
-        "psr_arrived_db": ("PSR arrived", "{:.1f} dB"),
-        "pnr_arrived_db": ("PNR arrived", "{:.1f} dB"),
-        "peak_to_average_db": ("Peak to average", "{:z.1f} dB"),
+        "psr_sent_db": ("PSR sent (dB)", "{:z.1f}"),
+        "psr_arrived_db": ("PSR arrived (dB)", "{:z.1f}"),
+        "pnr_arrived_db": ("PNR arrived (dB)", "{:z.1f}"),
+        "peak_to_average_db": ("Peak to average (dB)", "{:z.1f}"),
         "detected": ("Detected", "{:.0%}"),
     }
     rows = []
