@@ -1,6 +1,7 @@
 """`fadeproof estimate` and `fadeproof train-estimator`."""
 
 import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 
 import fadeproof as fp
 from fadeproof.cli import options
-from fadeproof.cli.running import command_line, running, writing_to
+from fadeproof.cli.running import command_line, reported, running, writing_to
 from fadeproof.core.errors import require
 from fadeproof.formats.output import scratch_in
 
@@ -31,25 +32,40 @@ Prefix = Annotated[int | None, typer.Option(help="The cyclic prefix, in samples.
 Modulation = Annotated[str, typer.Option(metavar="NAME", help="qpsk, 16-qam or 64-qam.")]
 
 
-def _link(context: typer.Context) -> Any:
-    """The link that the options above describe."""
-    given = context.params
-    channel, guard = given["channel"], given["guard"].split(":")
-    for option, setting in (("taps", "taps"), ("sparsity", "active")):
-        if given[option] is not None:
-            require(
-                channel.lower().startswith("multipath") and "," not in channel,
-                f"--{option} is a setting of the multipath channel alone, not of {given['channel']}. Leave it out.",
-            )
-            channel += f":{setting}={given[option]}"
-    require(all(map(str.isdecimal, guard)), f"--guard {given['guard']}: write it as one whole number, or LOWER:UPPER.")
-    names = ("subcarriers", "null_dc", "pilots", "pilot_interval", "prefix", "modulation")
-    widths = int(guard[0]) if len(guard) == 1 else [int(width) for width in guard]
-    return fp.ofdm.Link(channel, guard=widths, **{name: given[name] for name in names})
+@dataclass(frozen=True)
+class LinkOptions:
+    """An OFDM link, as the command line gives it."""
+
+    channel: Channel = "multipath"
+    taps: Taps = None
+    sparsity: Sparsity = None
+    subcarriers: Subcarriers = None
+    guard: Guard = "0"
+    null_dc: NullDc = False
+    pilots: Pilots = None
+    pilot_interval: PilotInterval = None
+    prefix: Prefix = None
+    modulation: Modulation = "qpsk"
+
+    def build(self) -> Any:
+        channel, guard = self.channel, self.guard.split(":")
+        for option, setting, value in (("taps", "taps", self.taps), ("sparsity", "active", self.sparsity)):
+            if value is not None:
+                require(
+                    channel.lower().startswith("multipath") and "," not in channel,
+                    f"--{option} is a setting of the multipath channel alone, not of {self.channel}. Leave it out.",
+                )
+                channel += f":{setting}={value}"
+        require(all(map(str.isdecimal, guard)), f"--guard {self.guard}: write it as one whole number, or LOWER:UPPER.")
+        names = ("subcarriers", "null_dc", "pilots", "pilot_interval", "prefix", "modulation")
+        widths = int(guard[0]) if len(guard) == 1 else [int(width) for width in guard]
+        return fp.ofdm.Link(channel, guard=widths, **{name: getattr(self, name) for name in names})
 
 
+@options.grouped("link", LinkOptions)
 def estimate(
     context: typer.Context,
+    link: LinkOptions,
     estimator: Annotated[
         list[str] | None,
         typer.Option(
@@ -58,18 +74,8 @@ def estimate(
             "a comma list. By default all.",
         ),
     ] = None,
-    channel: Channel = "multipath",
     snr: Annotated[str, typer.Option(metavar="LO:HI:STEP", help="Es/N0, in dB.")] = "0:20:2",
     frames: Annotated[int, typer.Option(help="OFDM symbols, each through its own channel.")] = 2000,
-    taps: Taps = None,
-    sparsity: Sparsity = None,
-    subcarriers: Subcarriers = None,
-    guard: Guard = "0",
-    null_dc: NullDc = False,
-    pilots: Pilots = None,
-    pilot_interval: PilotInterval = None,
-    prefix: Prefix = None,
-    modulation: Modulation = "qpsk",
     seed: options.Seed = 0,
     device: options.Device = None,
     out: options.OutFolder = Path("fadeproof-out/estimate"),
@@ -77,29 +83,20 @@ def estimate(
     """Compare OFDM channel estimators: error and bit error rate against SNR."""
     with running(), writing_to(out, "estimate"):  # an --out that cannot be written is refused before the work
         snr_db, names = options.steps("--snr", snr), options.listed(estimator)
-        result = fp.estimate(names, _link(context), snr_db=snr_db, frames=frames, seed=seed, device=device)
+        result = fp.estimate(names, link.build(), snr_db=snr_db, frames=frames, seed=seed, device=device)
         result.provenance["command"] = command_line(context, device=result.provenance["device"])
         result.save(out)
-    typer.echo(f"{result!r}\n\nReport: {out / 'report.html'}")
+    reported(result, out)
 
 
+@options.grouped("link", LinkOptions)
 def train_estimator(
-    context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="FILE.safetensors", help="The file to write.")],
+    link: LinkOptions,
     arch: Annotated[str, typer.Option(metavar="NAME", help="sdnet or sdrnet.")] = "sdrnet",
     size: Annotated[str, typer.Option(metavar="NAME", help="compact, or paper for the published widths.")] = "compact",
-    channel: Channel = "multipath",
     frames: Annotated[int, typer.Option(help="Training frames, over SNRs of 0 to 20 dB.")] = 2**18,
     epochs: Annotated[int, typer.Option(help="Passes over them.")] = 6,
-    taps: Taps = None,
-    sparsity: Sparsity = None,
-    subcarriers: Subcarriers = None,
-    guard: Guard = "0",
-    null_dc: NullDc = False,
-    pilots: Pilots = None,
-    pilot_interval: PilotInterval = None,
-    prefix: Prefix = None,
-    modulation: Modulation = "qpsk",
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:
@@ -108,7 +105,7 @@ def train_estimator(
 
     with running(), scratch_in(checked_name(out).parent):
         learned = fp.train_estimator(
-            arch, _link(context), size=size, frames=frames, epochs=epochs, seed=seed, device=device
+            arch, link.build(), size=size, frames=frames, epochs=epochs, seed=seed, device=device
         )
         learned.save(out)
     gain_db = -10 * math.log10(learned.description["share_of_omp"])

@@ -1,6 +1,9 @@
 """Options that several verbs share, and the reading of their text."""
 
+import functools
+import inspect
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -116,3 +119,24 @@ def frames_from(
         snr_db = steps("--snr", snr or default_snr)
         return fp.generate(generated, snr_db=snr_db, samples=samples or 128, seed=seed)
     return fp.load(*data, samples=samples, **how).select(snr_db=selection if snr else None)
+
+
+Verb = Callable[..., None]
+
+
+def grouped(name: str, group: type) -> Callable[[Verb], Verb]:
+    """Show typer the fields of the dataclass `group` in the place of a verb's parameter `name`."""
+
+    def spread(verb: Verb) -> Verb:
+        shared, own = inspect.signature(group).parameters, inspect.signature(verb).parameters
+
+        @functools.wraps(verb)
+        def command(**given: Any) -> None:
+            verb(**{name: group(**{field: given.pop(field) for field in shared})}, **given)
+
+        parameters = [part for key in own for part in (shared.values() if key == name else [own[key]])]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return spread

@@ -1,8 +1,5 @@
 """The options of every verb that judges a model on data, written once."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -66,15 +63,4 @@ class Subject:
         return replace(receiver, classes=classes, scale=receiver.scale or self.scale)
 
 
-def with_subject(verb: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Subject` in the place of the verb's parameter `subject`."""
-    shared, own = inspect.signature(Subject).parameters, inspect.signature(verb).parameters
-
-    @functools.wraps(verb)
-    def command(**given: Any) -> None:
-        verb(subject=Subject(**{name: given.pop(name) for name in shared}), **given)
-
-    parameters = [part for name in own for part in (shared.values() if name == "subject" else [own[name]])]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
+with_subject = options.grouped("subject", Subject)
