@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fadeproof.receivers.fast import GradientCopy
 from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.wrappers import filled
 
 # (logits (b, classes) of the frames in this slice, the slice) to weights on those logits (count, b, classes).
 Weigh = Callable[[Tensor, slice], Tensor]
@@ -75,7 +76,7 @@ class Model:
         with torch.enable_grad(), self.receiver.evaluating():
             # Equal batches, since a small last one costs almost as much as a full one.
             for batch in received.detach().tensor_split(max(1, round(len(received) / self.copy.batch_size))):
-                padded = torch.cat([batch, batch[:1].expand(-len(batch) % multiple, -1)]).requires_grad_()
+                padded = filled(batch, multiple).requires_grad_()
                 logits = self._reordered(self.copy(padded))[: len(batch)]
                 weights = weigh(logits.detach(), slice(start, start := start + len(batch)))
                 passes = [torch.autograd.grad(logits, padded, w, retain_graph=len(weights) > 1)[0] for w in weights]

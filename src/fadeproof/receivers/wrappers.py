@@ -41,7 +41,7 @@ class Port:
         return sizes[1] if len(sizes) == 2 and sizes[0] == 2 else None
 
 
-def _filled(x: Tensor, size: int) -> Tensor:
+def filled(x: Tensor, size: int) -> Tensor:
     """x with its last frame repeated up to a multiple of `size`."""
     return torch.cat([x, x[-1:].expand(-len(x) % size, *x.shape[1:])]) if len(x) % size else x
 
@@ -64,7 +64,7 @@ class Declared(nn.Module):
         count, size = len(inputs[0]), self.fixed or self.most or len(inputs[0])
         if count == size:
             return self.network(*inputs)
-        batches = zip(*(_filled(x, self.fixed or 1).split(size) for x in inputs), strict=True)
+        batches = zip(*(filled(x, self.fixed or 1).split(size) for x in inputs), strict=True)
         rows = [first_of(self.network(*batch)) for batch in batches]
         rows = [row.reshape(1, -1) for row in rows] if size == 1 else rows
         return (torch.cat(rows) if isinstance(rows[0], Tensor) else np.concatenate(rows))[:count]
@@ -78,7 +78,7 @@ class FrameByFrame(nn.Module):
         self.network, self.size = network, size
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        groups = [_filled(x, self.size).unflatten(0, (-1, self.size)) for x in inputs]
+        groups = [filled(x, self.size).unflatten(0, (-1, self.size)) for x in inputs]
         scores, logits = (rows.reshape(len(rows) * self.size, -1) for rows in torch.vmap(self._one)(*groups))
         logits[: len(inputs[0])].softmax(1)  # shows the logits to `unsquashed`, which cannot see inside vmap
         return scores[: len(inputs[0])]
