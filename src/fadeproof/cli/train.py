@@ -13,7 +13,7 @@ from fadeproof.cli.running import running
 def train(
     out: Annotated[Path, typer.Option(metavar="FILE.safetensors", help="The model file to write.")],
     data: options.Data = None,
-    arch: Annotated[str, typer.Option(help="cnn1d or cnn2d.")] = "cnn1d",
+    arch: Annotated[str, typer.Option(help="cnn1d, cnn2d, mcldnn or pet-cgdnn.")] = "cnn1d",
     snr: options.SnrSelection = None,
     samples: options.Samples = None,
     dtype: options.DType = None,
@@ -21,7 +21,7 @@ def train(
     keep_silence: options.KeepSilence = False,
     scale: Annotated[str, typer.Option(help=options.SCALE_HELP)] = "unit-power",
     epochs: Annotated[
-        int | None, typer.Option(help="By default 16 for cnn1d and 20 for cnn2d, or more for a small set.")
+        int | None, typer.Option(help="By default 10 to 20, as suits the network, or more for a small set.")
     ] = None,
     record_split: Annotated[
         bool, typer.Option(help="Keep a hash of each frame used, so that audits can leave those frames out.")

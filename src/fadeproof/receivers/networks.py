@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fadeproof.core.errors import require
 from fadeproof.core.training import Schedule
 
 
@@ -64,6 +67,60 @@ def cnn2d(classes: int, samples: int = 128) -> nn.Module:
     return network
 
 
+class MCLDNN(nn.Module):
+    """Xu, Luo, Parr and Luo (2020): convolutions over I and Q, apart and together; two LSTMs; two dense layers."""
+
+    def __init__(self, classes: int, samples: int = 128) -> None:
+        super().__init__()
+        require(samples >= 5, f"mcldnn needs frames of 5 samples or more, not {samples}.")
+        self.together = nn.Conv2d(1, 50, (2, 8))
+        self.in_phase, self.quadrature = nn.Conv2d(1, 50, (1, 8)), nn.Conv2d(1, 50, (1, 8))
+        self.apart = nn.Conv2d(50, 50, (1, 8))
+        self.fuse = nn.Conv2d(100, 100, (2, 5))
+        self.memory = nn.LSTM(100, 128, num_layers=2)
+        dense = [layer for _ in range(2) for layer in (nn.Linear(128, 128), nn.SELU(), nn.Dropout(0.5))]
+        self.head = nn.Sequential(*dense, nn.Linear(128, classes))
+        _start_as_keras_does(self)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.unsqueeze(1)  # (B, 1, 2, N)
+        together = self.together(F.pad(x, (3, 4, 0, 1))).relu()
+        i, q = F.pad(x, (7, 0)).split(1, 2)  # causal
+        rails = torch.cat([self.in_phase(i), self.quadrature(q)], 2).relu()
+        apart = self.apart(F.pad(rails, (3, 4))).relu()
+        features = self.fuse(torch.cat([together, apart], 1)).relu()  # (B, 100, 1, N - 4)
+        return self.head(self.memory(features.squeeze(2).permute(2, 0, 1))[0][-1])
+
+
+class PETCGDNN(nn.Module):
+    """Zhang, Luo, Xu and Luo (2021): a learnt phase is taken out; 75 filters of 2x8, 25 of 1x5; a GRU of 128."""
+
+    def __init__(self, classes: int, samples: int = 128) -> None:
+        super().__init__()
+        require(samples >= 12, f"pet-cgdnn needs frames of 12 samples or more, not {samples}.")
+        self.phase = nn.Linear(2 * samples, 1)
+        self.features = nn.Sequential(nn.Conv1d(2, 75, 8), nn.ReLU(), nn.Conv1d(75, 25, 5), nn.ReLU())
+        self.memory = nn.GRU(25, 128)
+        self.head = nn.Linear(128, classes)
+        _start_as_keras_does(self)
+        nn.init.zeros_(self.phase.weight)  # on frames of unit power, random weights would start with a random turn
+
+    def forward(self, x: Tensor) -> Tensor:
+        phase, i, q = self.phase(x.flatten(1)), x[:, 0], x[:, 1]
+        turned = torch.stack([i * phase.cos() + q * phase.sin(), q * phase.cos() - i * phase.sin()], 1)
+        return self.head(self.memory(self.features(turned).permute(2, 0, 1))[0][-1])
+
+
+def _start_as_keras_does(network: nn.Module) -> None:
+    """Glorot weights, orthogonal recurrences, and no bias but on an LSTM's forget gate."""
+    for layer in network.modules():
+        for name, weight in layer.named_parameters(recurse=False):
+            start = nn.init.orthogonal_ if name.startswith("weight_hh") else nn.init.xavier_uniform_
+            (nn.init.zeros_ if name.startswith("bias") else start)(weight)
+            if isinstance(layer, nn.LSTM) and name.startswith("bias_ih"):
+                nn.init.ones_(weight.detach().chunk(4)[1])
+
+
 def imitator(classes: int) -> nn.Module:
     """A small network for any frame length that learns from few examples, for use as a surrogate."""
     layers: list[nn.Module] = []
@@ -83,4 +140,6 @@ class Architecture:
 ARCHITECTURES = {
     "cnn1d": Architecture(cnn1d, Schedule(epochs=16)),
     "cnn2d": Architecture(cnn2d, Schedule(epochs=20, learning_rate=2e-3, weight_decay=0.05)),
+    "mcldnn": Architecture(MCLDNN, Schedule(epochs=10, learning_rate=2e-3)),
+    "pet-cgdnn": Architecture(PETCGDNN, Schedule(epochs=16, learning_rate=5e-3)),
 }
