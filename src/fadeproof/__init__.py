@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fadeproof.receivers.receiver import Receiver as Receiver
     from fadeproof.receivers.rule import Rule as Rule
     from fadeproof.signals.generator import generate as generate
+    from fadeproof.studies.verbs import reproduce as reproduce
 
 # Loaded on first use, so that `fadeproof --help` does not wait for torch.
 _PACKAGES = ("attacks", "channels", "ofdm")
@@ -41,6 +42,7 @@ _HOMES = {
     "inspect": "api.inspecting",
     "estimate": "api.estimate",
     "generate": "signals.generator",
+    "reproduce": "studies.verbs",
     "load": "formats.data",
     "load_receiver": "receivers.loading",
     "train": "api.training",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fadeproof.cli import audit, estimate, generate, inspecting, sign_off, train
+from fadeproof.cli import audit, estimate, generate, inspecting, sign_off, studies, train
 from fadeproof.core.version import __version__
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(generate.generate)
 app.command()(inspecting.inspect)
 app.command()(estimate.estimate)
 app.command()(estimate.train_estimator)
+app.command()(studies.reproduce)
 
 
 def _show_version(asked: bool) -> None:

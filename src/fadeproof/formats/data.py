@@ -75,6 +75,19 @@ def load(
     return in_frames_of(samples or _usual_length(recordings))
 
 
+def files_read(path: Path) -> set[Path]:
+    """The files that loading `path` may read: its own, a recording's other half, and the labels beside a table."""
+    files = set(_files_under(path, set())) if path.is_dir() else {path}
+    files |= {file.with_suffix(sigmf_files.META) for file in files if _suffix(file) == sigmf_files.DATA}
+    for meta in [file for file in files if _suffix(file) == sigmf_files.META and file.is_file()]:
+        with blaming(meta, "it cannot be read", "Check that it is whole SigMF metadata."):
+            files.add(sigmf_files.dataset_of(meta))
+    for folder in {file.parent for file in files if _suffix(file) in tables.SUFFIXES}:
+        beside = (file for file in folder.iterdir() if _suffix(file) in tables.SUFFIXES)
+        files |= {file for file in beside if re.search("label|snr", file.stem.lower())}
+    return {file for file in files if file.is_file()}
+
+
 def _mixed(parts: list[Part], length: int, keep_silence: bool, name: str) -> Frames:
     """Frames, and recordings cut to match them, in the order of their files."""
     groups: list[Frames] = []

@@ -1,0 +1,1 @@
+"""Grids of cached, resumable runs, on one machine or many; and the experiments of published papers."""

@@ -1,0 +1,104 @@
+"""Running cells in the order of their needs, each only once."""
+
+import functools
+import graphlib
+import queue
+from collections.abc import Iterable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from fadeproof.core import progress
+from fadeproof.core.errors import describe, require
+from fadeproof.formats.output import scratch_in
+from fadeproof.ofdm.learned import cache_folder
+from fadeproof.studies.cache import Cache
+from fadeproof.studies.cells import Cell, Done, with_needs
+from fadeproof.studies.cluster import dask_workers
+from fadeproof.studies.jobs import Job
+from fadeproof.studies.values import unpack
+from fadeproof.studies.workers import Submit, local_workers
+
+MAX_WORKERS = 1024
+_MAX_DEFAULT_WORKERS = 8  # each holds torch and its own copy of the data
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where values are kept, and where cells run: on a Dask `scheduler`, in so many local `workers`, or with 0 here."""
+
+    cache: str | Path | None = None
+    scheduler: str | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.scheduler is None or self.workers is None, "give --scheduler or --workers, not both.")
+        require(self.scheduler is None or self.scheduler.strip(), "--scheduler is empty. Give it an address.")
+        require(0 <= (self.workers or 0) <= MAX_WORKERS, f"--workers must lie from 0 to {MAX_WORKERS}.")
+
+    def run(self, cells: Iterable[Cell]) -> Done:
+        """Run the cells that the cache lacks, and keep each value as it comes. A failure stops only what needs it."""
+        cache = Cache(Path(self.cache or cache_folder() / "cells").expanduser())
+
+        def packed(cell: Cell) -> bytes:
+            found = cache.get(cell)
+            require(found, f"{cache.folder}: the value of {cell.name} is gone. Run the command again.")
+            return found or b""
+
+        done, every = Done(functools.cache(lambda cell: unpack(packed(cell))["value"])), with_needs(cells)
+        done.seconds = {cell: unpack(found)["seconds"] for cell in every if (found := cache.get(cell))}
+        done.cached = set(done.seconds)
+        missing = {cell: [need for need in cell.needs if need not in done] for cell in every if cell not in done}
+        if not missing:
+            return done
+        with scratch_in(cache.folder):  # so that a folder that cannot be written shows before the work
+            pass
+        order, position = graphlib.TopologicalSorter(missing), {cell: k for k, cell in enumerate(every)}
+        order.prepare()
+        finished: queue.SimpleQueue[tuple[Cell, Future[bytes | str]]] = queue.SimpleQueue()
+
+        def settle(cell: Cell, outcome: bytes | str) -> None:
+            if isinstance(outcome, bytes):
+                cache.put(cell, outcome)
+                done.seconds[cell] = unpack(outcome)["seconds"]
+            else:
+                done.failures[cell] = outcome
+            order.done(cell)
+            count = len(done.seconds) + len(done.failures)
+            progress.report(f"{count} of {len(every)} cells", count / len(every))
+
+        progress.report(f"{len(done.cached)} of {len(every)} cells", len(done.cached) / len(every))
+        with self._workers() as submit:
+            waiting = 0
+            while order.is_active():
+                ready = sorted(order.get_ready(), key=position.__getitem__)
+                shared = functools.cache(packed)  # one copy of a model for all the cells that waited for it
+                for cell in ready:
+                    if failed := [need.name for need in cell.needs if need in done.failures]:
+                        settle(cell, f"it needs {failed[0]}, which failed.")
+                    elif submit is None:
+                        settle(cell, Job(cell, {need: shared(need) for need in cell.needs})())
+                    else:
+                        future = submit(Job(cell, {need: shared(need) for need in cell.needs}))
+                        future.add_done_callback(functools.partial(lambda *pair: finished.put(pair), cell))
+                        waiting += 1
+                if waiting and not ready:
+                    cell, future = finished.get()
+                    waiting -= 1
+                    settle(cell, _outcome(future))
+        return done
+
+    def _workers(self) -> AbstractContextManager[Submit | None]:
+        if self.scheduler is not None:
+            return dask_workers(self.scheduler)
+        count = min(torch.get_num_threads(), _MAX_DEFAULT_WORKERS) if self.workers is None else self.workers
+        return local_workers(count) if count else nullcontext()
+
+
+def _outcome(future: Future[bytes | str]) -> bytes | str:
+    if future.cancelled():
+        return "the scheduler went away."
+    return describe(error) if (error := future.exception()) else future.result()
