@@ -14,6 +14,6 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"reading it needs the {extra} extra ({error}). Run pip install '.[{extra}]' in fadeproof's source "
+            f"it needs the {extra} extra ({error}). Run pip install '.[{extra}]' in fadeproof's source "
             f"folder, or pip install {_PACKAGES[extra]}"
         ) from error

@@ -61,7 +61,7 @@ def load_receiver(
         require(weights is None, f"{path}: this model has its own weights. --weights is for file.py:factory.")
         imported = import_model(path, trust)
         module, inputs = imported.network, [port.name for port in imported.inputs]
-        settings |= {"candidates": imported.twins, "no_twin": imported.no_twin}
+        settings |= imported.settings | {"candidates": imported.twins, "no_twin": imported.no_twin}
         settings["file_sha256"] = hashlib.sha256(imported.content).hexdigest() if imported.content else ""
         settings["samples"] = imported.inputs[0].samples if len(inputs) == 1 and front_end is None else None
     if weights is not None:

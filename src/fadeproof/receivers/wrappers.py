@@ -1,7 +1,7 @@
 """Modules that give a deployed model the calling convention of a `Receiver`: any batch, in one tensor."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -141,3 +141,4 @@ class Imported:
     content: bytes = b""  # what identifies it, where its weights are not torch's
     twins: tuple[Twin, ...] = ()  # copies that gradients may come from, once checked
     no_twin: str = ""  # why it needs one and has none
+    settings: dict[str, Any] = field(default_factory=dict)  # of its `Receiver`, where the file carries them

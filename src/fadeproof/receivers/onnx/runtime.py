@@ -1,6 +1,7 @@
 """Loading an ONNX file, and running it in onnxruntime."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from fadeproof.core.errors import describe, require
 from fadeproof.core.extras import import_extra
 from fadeproof.receivers.onnx import quantised
+from fadeproof.receivers.onnx.exporting import settings_in
 from fadeproof.receivers.onnx.graph import TorchGraph
 from fadeproof.receivers.wrappers import Declared, FrameByFrame, Imported, Port, Twin
 
@@ -68,16 +70,17 @@ def load_onnx(path: Path, trust: bool) -> Imported:
         "quantised": is_quantised,
         "operators": sorted(operators),
     }
+    settings = settings_in(model)
+    facts |= {key: settings[key] for key in ("classes", "scale") if key in settings}
+    imported = Imported(network, inputs, output, facts, data, settings=settings)
     try:
         graph = TorchGraph(model, [port.name for port in inputs], output.name)
     except Exception as error:  # the model can still be judged
-        return Imported(
-            network, inputs, output, facts, data, no_twin=f"its graph was not understood ({describe(error)})"
-        )
+        return replace(imported, no_twin=f"its graph was not understood ({describe(error)})")
     if unknown := graph.unknown_operators:
         reason = f"there is no torch copy of its operator {', '.join(unknown)}"
-        return Imported(network, inputs, output, facts | {"unsupported_operators": unknown}, data, no_twin=reason)
-    return Imported(network, inputs, output, facts, data, tuple(_twins(graph, fixed, is_quantised)))
+        return replace(imported, facts=facts | {"unsupported_operators": unknown}, no_twin=reason)
+    return replace(imported, twins=tuple(_twins(graph, fixed, is_quantised)))
 
 
 def _port(item: Any) -> Port:
