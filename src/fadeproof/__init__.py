@@ -11,14 +11,17 @@ if TYPE_CHECKING:
     from fadeproof import channels as channels
     from fadeproof import ofdm as ofdm
     from fadeproof.api.audit import audit as audit
+    from fadeproof.api.certify import certify as certify
     from fadeproof.api.check import check as check
     from fadeproof.api.compare import compare as compare
     from fadeproof.api.estimate import estimate as estimate
     from fadeproof.api.estimate import train_estimator as train_estimator
+    from fadeproof.api.export import export as export
     from fadeproof.api.inspecting import inspect as inspect
     from fadeproof.api.stress import stress as stress
     from fadeproof.api.training import train as train
     from fadeproof.core.frames import Frames as Frames
+    from fadeproof.defenses.smoothing import Smoothed as Smoothed
     from fadeproof.evaluation.threats import Threat as Threat
     from fadeproof.formats.data import load as load
     from fadeproof.formats.data import save as save
@@ -34,8 +37,11 @@ _HOMES = {
     "Frames": "core.frames",
     "Receiver": "receivers.receiver",
     "Rule": "receivers.rule",
+    "Smoothed": "defenses.smoothing",
     "Threat": "evaluation.threats",
     "audit": "api.audit",
+    "certify": "api.certify",
+    "export": "api.export",
     "check": "api.check",
     "compare": "api.compare",
     "stress": "api.stress",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fadeproof.cli import audit, estimate, generate, inspecting, sign_off, studies, train
+from fadeproof.cli import audit, certify, estimate, export, generate, inspecting, sign_off, studies, train
 from fadeproof.core.version import __version__
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command()(sign_off.stress)
 app.command()(sign_off.compare)
 app.command()(sign_off.check)
 app.command()(train.train)
+app.command()(certify.certify)
+app.command()(export.export)
 app.command()(generate.generate)
 app.command()(inspecting.inspect)
 app.command()(estimate.estimate)

@@ -11,7 +11,7 @@ _SEARCH_TOLERANCE_DB = 0.1
 
 
 def notes_on(record: Record, judged: Frames) -> list[str]:
-    return [*_on_the_attacked(record, judged), *_on_the_frames(record), *_on_the_curves(record["curves"])]
+    return [*_on_the_attacked(record, judged), *on_the_frames(record), *_on_the_curves(record["curves"])]
 
 
 def _on_the_attacked(record: Record, judged: Frames) -> Iterator[str]:
@@ -28,7 +28,7 @@ def _on_the_attacked(record: Record, judged: Frames) -> Iterator[str]:
         yield "PNR is nominal: the noise power comes from the SNR labels, which in RadioML 2016 are not the true SNR."
 
 
-def _on_the_frames(record: Record) -> Iterator[str]:
+def on_the_frames(record: Record) -> Iterator[str]:
     """What holds of the clean verdicts, whatever is then done to the frames."""
     if rejected := record["clean_rejected"]:
         yield f"The receiver rejects {rejected:.1%} of the frames as they are. These never count as right."
@@ -48,7 +48,7 @@ def _on_the_frames(record: Record) -> Iterator[str]:
 def on_stress(record: Record, loss: float) -> Iterator[str]:
     if record["clean_accuracy"] < loss:
         yield "Hardly any frame is right to begin with, so five points cannot be lost. Check --classes and --scale."
-    yield from _on_the_frames(record)
+    yield from on_the_frames(record)
     if any(curve["unit"] == CYCLES_PER_SAMPLE for curve in record["curves"]):
         yield "The sample rate is not known, so carrier offsets are in cycles per sample. Pass --sample-rate for Hz."
     if not (record["rule"] or {}).get("reject_below") and all(kind["accepted"] == 1 for kind in record["unknown"]):

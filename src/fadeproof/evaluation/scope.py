@@ -14,11 +14,13 @@ _LIMIT = {
     "audit": "An attack can only ever show weakness: a better one may need less power than any here.",
     "stress": "Impairments were tried one at a time, at the levels shown, and no adversary was. Like an attack, they "
     "can only ever show weakness.",
+    "certify": "A certificate speaks of one frame, one draw of the channel and the smoothed receiver. It says nothing "
+    "of the plain model, nor of an adversary who can predict the smoothing's noise.",
 }
 
 
 def scope_of(kind: str, record: Record, knows_split: bool = False) -> Record:
-    """The `scope` of an audit's or a stress run's record: the facts, and `statements` that say them in words."""
+    """The `scope` of a run's record: the facts, and `statements` that say them in words."""
     judged = {group["name"]: group for group in record["per_class"]}
     untested = [name for name in record["classes"] if name not in judged]
     unattacked = [name for name, group in judged.items() if group.get("attacked") == 0]
@@ -62,7 +64,7 @@ def conditions_of(record: Record) -> str:
 def _rule_in_words(rule: Record | None, kind: str) -> list[str]:
     sentences = [f"{' and '.join(group)} count as the same class." for group in rule["same"]] if rule else []
     if rule and rule["reject_below"]:
-        is_safe = kind == "audit" and rule["rejection"] == "safe"
+        is_safe = kind != "stress" and rule["rejection"] == "safe"
         counts = "is not right, but the adversary wins only with a wrong class" if is_safe else "counts as lost"
         sentences.append(f"The receiver rejects below a confidence of {rule['reject_below']:g}; such a frame {counts}.")
     return sentences

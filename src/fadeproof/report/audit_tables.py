@@ -56,7 +56,7 @@ def headlines(record: Record) -> Table:
     return curve_table(record, headline_curves(record))
 
 
-def _tail_power(entry: Record) -> str:
+def tail_power(entry: Record) -> str:
     if entry["bound"] == "too-few":
         return f"too few frames (needs {frames_needed(entry['share']):,})"
     power = crossing({"db_at_half": entry["db"], "bound": entry["bound"]})
@@ -69,7 +69,7 @@ def tails(record: Record) -> Table:
     for threat in (curve["threat"] for curve in headline_curves(record)):
         by_share = zip(*(curve["tail"] for curve in record["curves"] if curve["threat"] == threat), strict=True)
         weakest = (min(own, key=lambda entry: (entry["bound"] != "below", entry["db"] or 0)) for own in by_share)
-        rows.append([threat, *map(_tail_power, weakest)])
+        rows.append([threat, *map(tail_power, weakest)])
     return Table(["Threat", *(f"{100 * share:g}% lost at {axis_name(record)}" for share in shares)], rows)
 
 
@@ -84,7 +84,7 @@ def weakest(record: Record) -> Table:
     def cell(kind: str, entry: Record) -> str:
         if hopeless := [group for group in record[f"per_{kind}"] if not group["clean_accuracy"]]:
             return f"{_group_name(hopeless[0])}: none right with no adversary"
-        return f"{_group_name(entry)}: {_tail_power(entry)}"
+        return f"{_group_name(entry)}: {tail_power(entry)}"
 
     rows = [[threat, *(cell(kind, own[kind]) for kind in kinds)] for threat, own in record["weakest"].items()]
     return Table(["Threat", *(f"Weakest {title}: half lost at" for title in kinds.values())], rows)
