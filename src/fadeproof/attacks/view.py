@@ -69,17 +69,20 @@ class View:
     is_exact: bool = False  # whether a waveform that works on the view is sure to work
     effort: float = 1.0
     others: tuple["View", ...] = ()  # further receivers that the same waveforms must fool
+    overheard: Tensor | None = None  # its own copy of the frames, if it has one, also where it knows them exactly
 
     def __len__(self) -> int:
         return len(self.streams)
 
     def __getitem__(self, rows: Tensor) -> "View":
         """The view of the frames at these positions, which may repeat."""
-        frames, labels = (None if known is None else known[rows] for known in (self.known_frames, self.known_labels))
+        by_frame = self.known_frames, self.known_labels, self.overheard
+        frames, labels, overheard = (None if known is None else known[rows] for known in by_frame)
         return replace(
             self,
             known_frames=frames,
             known_labels=labels,
+            overheard=overheard,
             reference_energy=self.reference_energy[rows],
             channel=self.channel[rows],
             streams=self.streams[rows],

@@ -60,6 +60,7 @@ class Adversary:
             streams=scene.streams.fork("adversary"),
             is_exact=self.threat.sees_the_truth and not self.true_model.is_random,
             effort=self.means.effort,
+            overheard=None if frames is None or scene.overheard is None else scene.overheard.clone(),
         )
 
     def knows(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fadeproof.attacks.view import Attack
 from fadeproof.core.errors import look_up, require
 from fadeproof.receivers.receiver import Receiver
 
@@ -42,7 +43,7 @@ class Threat:
     frame: str = "exact"
     channel: str = "exact"
     timing: str = "aligned"
-    attacks: tuple[str, ...] = ()
+    attacks: tuple[str | Attack, ...] = ()
     adversary: str = ""  # who this is, in a few plain words
     estimator: object = None
     pilot_snr_db: float | None = None
