@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,9 +9,11 @@ from typing import Annotated, Any
 import typer
 
 import fadeproof as fp
-from fadeproof.core.errors import InputError, require
+from fadeproof.core.errors import require
+from fadeproof.core.ranges import numbers_in
+from fadeproof.core.ranges import span as span
+from fadeproof.core.ranges import steps as steps
 
-MAX_RANGE_VALUES = 1000
 SCALE_HELP = "The receiver's gain control: none, unit-power, unit-l1, unit-peak or per-rail."
 
 Data = Annotated[
@@ -55,40 +56,10 @@ Count = Annotated[int, typer.Option(help="How many frames to judge.")]
 OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report, results and figures.")]
 
 
-def _numbers(option: str, text: str, form: str) -> list[float]:
-    try:
-        numbers = [float(part) for part in text.replace("−", "-").split(":")]
-    except ValueError:
-        numbers = []
-    if not numbers or len(numbers) > form.count(":") + 1 or not all(map(math.isfinite, numbers)):
-        raise InputError(f"{option} {text}: write it as {form}, or as one number.")
-    require(len(numbers) == 1 or numbers[0] <= numbers[1], f"{option} {text}: put the lower end first.")
-    return numbers
-
-
-def span(option: str, text: str) -> tuple[float, float]:
-    """The ends of `LO:HI`."""
-    numbers = _numbers(option, text, "LO:HI")
-    return numbers[0], numbers[-1]
-
-
-def steps(option: str, text: str, default_step: float = 2) -> list[float]:
-    """The values of `LO:HI:STEP`, with both ends.
-
-    >>> steps("--psr", "-10:0:4")
-    [-10.0, -6.0, -2.0, 0.0]
-    """
-    numbers = _numbers(option, text, "LO:HI:STEP")
-    low, high, step = numbers[0], numbers[:2][-1], numbers[2] if len(numbers) == 3 else default_step
-    require(step > 0, f"{option} {text}: the step must be above zero.")
-    require((high - low) / step < MAX_RANGE_VALUES, f"{option} {text}: that is over {MAX_RANGE_VALUES} values.")
-    return [*(round(low + k * step, 9) for k in range(math.ceil((high - low) / step - 1e-9))), high]
-
-
 def percent(option: str, text: str) -> float:
     """The share that `2%` stands for. Without the sign, 0.5 could be a half or half a percent."""
     require(text.endswith("%"), f"{option} {text}: write a share with its percent sign, such as 2%.")
-    return _numbers(option, text.removesuffix("%"), "2%")[0] / 100
+    return numbers_in(option, text.removesuffix("%"), "2%")[0] / 100
 
 
 def listed(values: list[str] | None) -> list[str] | None:

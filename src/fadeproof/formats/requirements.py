@@ -2,15 +2,14 @@
 
 import math
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from fadeproof.core.errors import InputError, blaming, require
+from fadeproof.core.errors import InputError, require
+from fadeproof.formats.toml_files import read_toml
 
-MAX_BYTES = 2**20
 _QUANTITY = re.compile(r"\s*±?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z%°/]*)\s*", re.IGNORECASE)
 _UNITS = {"khz": ("hz", 1e3), "mhz": ("hz", 1e6), "dbc": ("db", 1), "°": ("degrees", 1), "deg": ("degrees", 1)}
 _UNITS |= {singular: (singular + "s", 1) for singular in ("bit", "degree", "sample")}
@@ -110,10 +109,7 @@ class _File(_Table):
 
 
 def read_requirements(path: Path) -> list[Requirement]:
-    require(path.is_file(), f"{path}: there is no such file. Give a TOML file of requirements.")
-    require(path.stat().st_size <= MAX_BYTES, f"{path}: it is over the limit of {MAX_BYTES:,} bytes for requirements.")
-    with blaming(path, "it is not valid TOML", 'Save it as UTF-8, with quotes round values such as "80%".'):
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " "))
+    tables = read_toml(path, "requirements", '"80%"')
     try:
         file = _File.model_validate(tables)
     except ValidationError as error:
