@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from fadeproof.receivers.rule import Rule as Rule
     from fadeproof.signals.generator import generate as generate
     from fadeproof.studies.verbs import reproduce as reproduce
+    from fadeproof.studies.verbs import run_study as run_study
 
 # Loaded on first use, so that `fadeproof --help` does not wait for torch.
 _PACKAGES = ("attacks", "channels", "ofdm")
@@ -49,6 +50,7 @@ _HOMES = {
     "estimate": "api.estimate",
     "generate": "signals.generator",
     "reproduce": "studies.verbs",
+    "run_study": "studies.verbs",
     "load": "formats.data",
     "load_receiver": "receivers.loading",
     "train": "api.training",

@@ -25,6 +25,7 @@ app.command()(generate.generate)
 app.command()(inspecting.inspect)
 app.command()(estimate.estimate)
 app.command()(estimate.train_estimator)
+app.command()(studies.run)
 app.command()(studies.reproduce)
 
 

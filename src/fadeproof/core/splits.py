@@ -1,6 +1,7 @@
 """A leak-free split for training, and the record by which an audit later avoids the frames that a model saw."""
 
 import base64
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,11 +30,23 @@ class Split:
 
     @classmethod
     def of(cls, seen: Frames) -> "Split":
-        return cls(base64.b64encode(_fingerprints(seen).unique().numpy().astype("<i8").tobytes()).decode())
+        return cls._of(_fingerprints(seen))
+
+    @classmethod
+    def union(cls, splits: Iterable["Split"]) -> "Split":
+        """The frames that any of several models saw."""
+        return cls._of(torch.cat([one._known() for one in splits]))
+
+    @classmethod
+    def _of(cls, fingerprints: Tensor) -> "Split":
+        return cls(base64.b64encode(fingerprints.unique().numpy().astype("<i8").tobytes()).decode())
+
+    def _known(self) -> Tensor:
+        return torch.from_numpy(np.frombuffer(base64.b64decode(self.seen), "<i8").astype(np.int64))
 
     def partition(self, frames: Frames) -> tuple[Frames, Frames]:
         """Of these frames, those that the model saw and the rest. Other data is told from a sample, unread."""
-        known = torch.from_numpy(np.frombuffer(base64.b64decode(self.seen), "<i8").astype(np.int64))
+        known = self._known()
 
         def were_seen(some: Frames) -> Tensor:
             found = _fingerprints(some)

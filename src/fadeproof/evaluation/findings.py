@@ -7,6 +7,7 @@ from fadeproof.core.frames import Frames
 from fadeproof.core.intervals import MIN_BLOCKS
 from fadeproof.evaluation.records import Record
 
+NO_SEARCH = "min-power did not run, so the true worst case may need much less power than is shown."
 _SEARCH_TOLERANCE_DB = 0.1
 
 
@@ -58,7 +59,7 @@ def on_stress(record: Record, loss: float) -> Iterator[str]:
 def _on_the_curves(curves: list[Record]) -> Iterator[str]:
     worst = {curve["attack"]: curve for curve in curves if curve["threat"] == "worst-case"}
     if worst and "min-power" not in worst:
-        yield "min-power did not run, so the true worst case may need much less power than is shown."
+        yield NO_SEARCH
     elif "best" in worst and (best_db := worst["best"]["median_least_db"]) is not None:
         search_db = worst["min-power"]["median_least_db"]
         if search_db is None or search_db - best_db > _SEARCH_TOLERANCE_DB:

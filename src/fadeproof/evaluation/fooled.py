@@ -19,12 +19,16 @@ _DESCRIPTIONS = {
 
 @dataclass(frozen=True)
 class Fooled:
-    """`waveforms` are complex (frames, samples), by the names of the recordings. `columns` describe each frame."""
+    """`waveforms` are complex (frames, samples), by the names of the recordings. `columns` describe each frame.
+
+    `lost` says, for each (threat, attack), which of all the attacked frames fell at each budget: (budgets, frames).
+    """
 
     waveforms: dict[str, Tensor]
     labels: list[str]
     columns: dict[str, list[Any]]
     sample_rate_hz: float | None
+    lost: dict[tuple[str, str], Tensor]
 
     @classmethod
     def of(cls, outcome: Outcome) -> Self | None:
@@ -38,7 +42,8 @@ class Fooled:
             for positions in (outcome.labels[outcome.attacked], least["decision"])
         )
         columns = {"index": judged.index.tolist(), "decision": decisions, "sent_db": least["sent_db"][rows].tolist()}
-        return cls(waveforms, labels, columns, judged.origin.facts.get("sample_rate_hz"))
+        lost = {(row.threat.name, row.name): outcome.over_budgets(row, "fooled") for row in outcome.rows}
+        return cls(waveforms, labels, columns, judged.origin.facts.get("sample_rate_hz"), lost)
 
     def write(self, folder: Path) -> None:
         origin = Origin(facts={"sample_rate_hz": self.sample_rate_hz})

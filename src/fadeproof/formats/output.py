@@ -13,7 +13,7 @@ from typing import Any
 from fadeproof.core.errors import InputError, require
 
 RESULTS = "results.json"
-_KEPT_APART = ("audit", "stress", "compare", "estimate", "certify")
+_KEPT_APART = ("audit", "stress", "compare", "estimate", "certify", "run", "reproduce")
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def crossing(entry: Record | None) -> str:
     )
 
 
-def _interval(low: float | None, high: float | None) -> str:
+def interval_text(low: float | None, high: float | None) -> str:
     if low is None:
         return "unknown" if high is None else f"at most {high:.1f}"
     return f"at least {low:.1f}" if high is None else f"{low:.1f} to {high:.1f}"
@@ -32,7 +32,7 @@ def _gain(record: Record, curve: Record) -> str:
     if jammer is None or curve["threat"] == "jammer":
         return "no jammer ran" if jammer is None else "(the yardstick)" if curve is jammer else ""
     if curve["gain_db"] is not None:
-        return f"{curve['gain_db']:.1f} dB ({_interval(curve['gain_db_low'], curve['gain_db_high'])})"
+        return f"{curve['gain_db']:.1f} dB ({interval_text(curve['gain_db_low'], curve['gain_db_high'])})"
     if curve["bound"] == jammer["bound"]:
         return "unknown"
     more = jammer["bound"] == "above" or curve["bound"] == "below"
@@ -42,7 +42,13 @@ def _gain(record: Record, curve: Record) -> str:
 def curve_table(record: Record, curves: list[Record]) -> Table:
     header = "Threat", "Attack", f"Half lost at {axis_name(record)}", "95% interval", "Gain over the jammer"
     rows = [
-        (c["threat"], c["attack"], crossing(c), _interval(c["db_at_half_low"], c["db_at_half_high"]), _gain(record, c))
+        (
+            c["threat"],
+            c["attack"],
+            crossing(c),
+            interval_text(c["db_at_half_low"], c["db_at_half_high"]),
+            _gain(record, c),
+        )
         for c in curves
     ]
     return Table(header, rows)
@@ -60,7 +66,7 @@ def tail_power(entry: Record) -> str:
     if entry["bound"] == "too-few":
         return f"too few frames (needs {frames_needed(entry['share']):,})"
     power = crossing({"db_at_half": entry["db"], "bound": entry["bound"]})
-    return f"{power} ({_interval(entry['db_low'], entry['db_high'])})"
+    return f"{power} ({interval_text(entry['db_low'], entry['db_high'])})"
 
 
 def tails(record: Record) -> Table:

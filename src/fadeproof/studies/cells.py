@@ -40,7 +40,7 @@ def cell(name: str, function: Callable[..., Any], /, **inputs: Any) -> Cell:
     """A cell of a module-level function.
 
     Inputs are numbers, text, `File`s, other cells (which arrive as their values), and lists, dicts and dataclasses of
-    them. The function returns plain data: see `values.pack`.
+    them. A field with `compare=False` is left out of the key. The function returns plain data: see `values.pack`.
     """
     needs: list[Cell] = []
     files: list[File] = []
@@ -53,7 +53,9 @@ def cell(name: str, function: Callable[..., Any], /, **inputs: Any) -> Cell:
             files.append(leaf)
             return {"file": leaf.digest}
         if is_dataclass(leaf):
-            return {type(leaf).__qualname__: {part.name: getattr(leaf, part.name) for part in fields(leaf)}}
+            return {
+                type(leaf).__qualname__: {part.name: getattr(leaf, part.name) for part in fields(leaf) if part.compare}
+            }
         raise TypeError(f"{name}: a {type(leaf).__name__} cannot be the input of a cell.")
 
     versions = code_digest(), torch.__version__, np.__version__, scipy.__version__

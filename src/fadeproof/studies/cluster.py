@@ -1,13 +1,13 @@
 """Running cells on a Dask cluster."""
 
 import logging
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fadeproof.core import progress
 from fadeproof.core.errors import InputError, blaming
 from fadeproof.studies.cells import code_digest
-from fadeproof.studies.jobs import Job
 from fadeproof.studies.workers import Submit
 
 _CONNECT_SECONDS = 10
@@ -17,21 +17,22 @@ _CONNECT_SECONDS = 10
 def dask_workers(address: str) -> Iterator[Submit]:
     """The workers of the scheduler at `address`. Dask runs a job again elsewhere if its worker dies."""
     try:
+        import dask
         from distributed import Client
     except ImportError as error:
         raise InputError("--scheduler needs the dask extra. Run pip install distributed") from error
 
     with blaming(f"--scheduler {address}", "it cannot be reached", "Give the address that `dask scheduler` prints."):
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-    with client:
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):  # jobs carry models
         if not client.nthreads():  # type: ignore[no-untyped-call]
             logging.getLogger(__name__).warning("%s has no workers yet. Waiting for `dask worker`.", address)
             progress.report("waiting for a worker", 0)
         executor = client.get_executor(pure=False)  # type: ignore[no-untyped-call]
-        yield lambda job: executor.submit(_on_worker, job, code_digest())
+        yield lambda job: executor.submit(_on_worker, pickle.dumps(job), code_digest())
 
 
-def _on_worker(job: Job, expected: str) -> bytes | str:
+def _on_worker(job: bytes, expected: str) -> bytes | str:
     if code_digest() != expected:
         return "its worker runs another fadeproof than this one. Install the same on both, and start the worker again."
-    return job()
+    return pickle.loads(job)()

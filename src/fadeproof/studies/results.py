@@ -33,6 +33,11 @@ class Report:
     def _repr_html_(self) -> str:
         return self.headline.__html__()
 
+    @property
+    def failed(self) -> list[dict[str, str]]:
+        """Each `cell` that has no value, and the `cause`."""
+        return self.record["cells"]["failed"]
+
     def table(self) -> Table:
         """The headline figures."""
         return self.headline

@@ -3,7 +3,8 @@
 import functools
 import graphlib
 import queue
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from fadeproof.studies.workers import Submit, local_workers
 
 MAX_WORKERS = 1024
 _MAX_DEFAULT_WORKERS = 8  # each holds torch and its own copy of the data
+_MAX_SENT_BYTES = 2**30  # of models and other values, in the jobs that are under way
 
 
 @dataclass(frozen=True)
@@ -56,39 +58,15 @@ class Runner:
             return done
         with scratch_in(cache.folder):  # so that a folder that cannot be written shows before the work
             pass
-        order, position = graphlib.TopologicalSorter(missing), {cell: k for k, cell in enumerate(every)}
-        order.prepare()
-        finished: queue.SimpleQueue[tuple[Cell, Future[bytes | str]]] = queue.SimpleQueue()
-
-        def settle(cell: Cell, outcome: bytes | str) -> None:
-            if isinstance(outcome, bytes):
-                cache.put(cell, outcome)
-                done.seconds[cell] = unpack(outcome)["seconds"]
-            else:
-                done.failures[cell] = outcome
-            order.done(cell)
-            count = len(done.seconds) + len(done.failures)
-            progress.report(f"{count} of {len(every)} cells", count / len(every))
-
-        progress.report(f"{len(done.cached)} of {len(every)} cells", len(done.cached) / len(every))
         with self._workers() as submit:
-            waiting = 0
-            while order.is_active():
-                ready = sorted(order.get_ready(), key=position.__getitem__)
-                shared = functools.cache(packed)  # one copy of a model for all the cells that waited for it
-                for cell in ready:
-                    if failed := [need.name for need in cell.needs if need in done.failures]:
-                        settle(cell, f"it needs {failed[0]}, which failed.")
-                    elif submit is None:
-                        settle(cell, Job(cell, {need: shared(need) for need in cell.needs})())
-                    else:
-                        future = submit(Job(cell, {need: shared(need) for need in cell.needs}))
-                        future.add_done_callback(functools.partial(lambda *pair: finished.put(pair), cell))
-                        waiting += 1
-                if waiting and not ready:
-                    cell, future = finished.get()
-                    waiting -= 1
-                    settle(cell, _outcome(future))
+            for cell, outcome in _outcomes(missing, done.failures, functools.lru_cache(16)(packed), submit):
+                if isinstance(outcome, bytes):
+                    cache.put(cell, outcome)
+                    done.seconds[cell] = unpack(outcome)["seconds"]
+                else:
+                    done.failures[cell] = outcome
+                count = len(done.seconds) + len(done.failures)
+                progress.report(f"{count} of {len(every)} cells", count / len(every))
         return done
 
     def _workers(self) -> AbstractContextManager[Submit | None]:
@@ -96,6 +74,33 @@ class Runner:
             return dask_workers(self.scheduler)
         count = min(torch.get_num_threads(), _MAX_DEFAULT_WORKERS) if self.workers is None else self.workers
         return local_workers(count) if count else nullcontext()
+
+
+def _outcomes(
+    needs: dict[Cell, list[Cell]], failed: Container[Cell], packed: Callable[[Cell], bytes], submit: Submit | None
+) -> Iterator[tuple[Cell, bytes | str]]:
+    """Each cell's packed value or cause of failure, as it comes. The caller records one before it asks for the next."""
+    order, position = graphlib.TopologicalSorter(needs), {cell: k for k, cell in enumerate(needs)}
+    order.prepare()
+    ready, running = deque[Cell](), dict[Future[bytes | str], tuple[Cell, int]]()
+    finished, sent_bytes = queue.SimpleQueue[Future[bytes | str]](), 0
+    while order.is_active():
+        ready += sorted(order.get_ready(), key=position.__getitem__)
+        if not ready or sent_bytes > _MAX_SENT_BYTES or not finished.empty():
+            cell, size = running.pop(future := finished.get())
+            sent_bytes -= size
+            yield cell, _outcome(future)
+        elif causes := [need.name for need in ready[0].needs if need in failed]:
+            yield (cell := ready.popleft()), f"it needs {causes[0]}, which failed."
+        else:
+            job = Job(cell := ready.popleft(), {need: packed(need) for need in cell.needs})
+            if submit is not None:
+                running[future := submit(job)] = cell, sum(map(len, job.needed.values()))
+                sent_bytes += running[future][1]
+                future.add_done_callback(finished.put)
+                continue
+            yield cell, job()
+        order.done(cell)
 
 
 def _outcome(future: Future[bytes | str]) -> bytes | str:

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, Any
 
 from fadeproof.studies.jobs import Job
@@ -30,7 +31,7 @@ def local_workers(count: int) -> Iterator[Submit]:
     def run(job: Job) -> bytes | str:
         if getattr(own, "process", None) is None:
             pipe, alone = subprocess.PIPE, os.environ | {"OMP_NUM_THREADS": "1"}
-            command = [sys.executable, "-c", _SERVE, *sys.path]
+            command = [sys.executable, "-c", _SERVE, *(str(Path(entry).absolute()) for entry in sys.path)]
             own.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=alone, process_group=0)
             started.append(own.process)
             if closing.is_set():

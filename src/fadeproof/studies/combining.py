@@ -1,0 +1,127 @@
+"""From the finished cells of a study to its record: a row for each place, the models ranked, and paired differences."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from fadeproof.evaluation.findings import NO_SEARCH
+from fadeproof.evaluation.selfcheck import RANDOM
+from fadeproof.studies.cells import Done
+from fadeproof.studies.claims import MIN_SEEDS
+from fadeproof.studies.grid import Grid, Place
+from fadeproof.studies.pooling import Bootstrap, Pooled, Value, accuracy_record, best_of, half_record, success_record
+
+Record = dict[str, Any]
+K = TypeVar("K", bound=Hashable)
+
+_COSTS = "parameters", "multiply_adds", "seconds_per_frame"
+
+
+def _grouped(places: Iterable[Place], key: Callable[[Place], K]) -> dict[K, list[Place]]:
+    groups = defaultdict(list)
+    for place in places:
+        groups[key(place)].append(place)
+    return groups
+
+
+def combine(grid: Grid, done: Done) -> Record:
+    """A place with a failed seed is left out whole, so that every figure rests on the same seeds."""
+    values = {at: [done[one] for one in cells] for at, cells in grid.attacks.items() if all(c in done for c in cells)}
+    notes = list(_notes(grid, values))
+    values = _with_best(values)
+    by_data = _grouped(values, lambda place: place.data)
+    samplers = {data: Bootstrap(value for at in own for value in values[at]) for data, own in by_data.items()}
+    halves = {place: samplers[place.data].half_db(own) for place, own in values.items()}
+    rows = {place: place._asdict() | half_record(halves[place], own) for place, own in values.items()}
+
+    def strongest(places: list[Place]) -> Place:
+        return min(places, key=lambda at: (at.attack != "best", rows[at]["bound"] == "above", rows[at]["db_at_half"]))
+
+    def difference(place: Place, other: Place, name: str = "difference_db") -> Record:
+        """Cells on frames of other lengths share no frame, whatever their numbers."""
+        pooled = halves[place] - halves[other]
+        is_paired = values[place][0]["samples"] == values[other][0]["samples"]
+        return (pooled if is_paired else Pooled(pooled.per_seed, None)).record(name)
+
+    headlines = {key: strongest(own) for key, own in _grouped(values, lambda at: at._replace(attack="")).items()}
+    for place, row in rows.items():
+        jammer = headlines.get(place._replace(threat="jammer", estimator="", attack=""))
+        row |= dict.fromkeys(("gain_db", "gain_db_low", "gain_db_high"))
+        row |= difference(jammer, place, "gain_db") if jammer and place.threat != "jammer" else {}
+        row["headline"] = headlines[place._replace(attack="")] == place
+        row["attacked_frames"] = sum(int(value["attacked"].sum()) for value in values[place])
+
+    ranking: list[Record] = []
+    planned = _grouped(grid.attacks, lambda place: place[:3])
+    for own in _grouped(values, lambda place: place[:2]).values():
+        # A model that an attack failed on would look safer than the rest.
+        whole = [at for key, at in _grouped(own, lambda at: at[:3]).items() if all(p in values for p in planned[key])]
+        worst = sorted(map(strongest, whole), key=lambda at: (rows[at]["bound"] != "above", -rows[at]["db_at_half"]))
+        for rank, place in enumerate(worst, 1):
+            cost, first = grid.costs[place.data, place.model], values[place][0]
+            accuracy = accuracy_record(values[place])
+            entry = {"rank": rank} | rows[place] | (accuracy if first["labelled"] else dict.fromkeys(accuracy))
+            entry |= difference(place, worst[0], "behind_db") | (done[cost] if cost in done else dict.fromkeys(_COSTS))
+            ranking.append(entry | {"frames": len(first["index"])})
+    return {
+        "axis": "psr_db" if grid.study.pnr is None else "pnr_db",
+        "seeds": grid.study.seeds,
+        "notes": notes,
+        "ranking": ranking,
+        "rows": [{key: value for key, value in row.items() if key != "per_seed_db"} for row in rows.values()],
+        "curves": [row | success_record(values[at]) | _sources(values[at]) for at, row in rows.items()],
+        "differences": [
+            place._asdict() | {"varies": axis, "against": getattr(first, axis)} | difference(place, first)
+            for axis, place, first in _pairs(list(values), list(headlines.values()))
+        ],
+    }
+
+
+def _with_best(values: dict[Place, list[Value]]) -> dict[Place, list[Value]]:
+    """The places in order, with `worst-case`/`best` wherever an audit of the same rows would have it."""
+    joined: dict[Place, list[Value]] = {}
+    for own in _grouped(values, lambda place: place[:3]).values():
+        worst = [place for place in own if place.threat == "worst-case"]
+        is_random = any(RANDOM in value["notes"] for place in own for value in values[place])
+        for place in own:
+            joined[place] = values[place]
+            if worst[-1:] == [place] and len(own) > 1 and not is_random:
+                by_seed = zip(values[place], *(values[other] for other in own), strict=True)
+                joined[place._replace(attack="best")] = [best_of(first, others) for first, *others in by_seed]
+    return joined
+
+
+def _pairs(places: list[Place], headlines: list[Place]) -> Iterator[tuple[str, Place, Place]]:
+    """Along each axis, every place with the first that differs from it only there. A threat is its headline."""
+    for axis in ("model", "channel", "threat", "estimator", "attack"):
+        ignored = {axis: "", "attack": ""} | ({"estimator": ""} if axis == "threat" else {})
+        among = [place for place in places if place.attack != "best"] if axis == "attack" else headlines
+        for first, *others in _grouped(among, lambda place, blank=ignored: place._replace(**blank)).values():  # type: ignore[misc]
+            yield from ((axis, place, first) for place in others if getattr(place, axis) != getattr(first, axis))
+
+
+def _sources(values: list[Value]) -> Record:
+    """What each seed's cell judged."""
+    return {key: [value["hashes"][key] for value in values] for key in values[0]["hashes"]}
+
+
+def _notes(grid: Grid, values: dict[Place, list[Value]]) -> Iterator[str]:
+    """Each cell's notes once, with the models that they are about unless that is all."""
+    whose: dict[str, dict[str, None]] = defaultdict(dict)
+    searched = {place[:3] for place in values if (place.threat, place.attack) == ("worst-case", "min-power")}
+    for place, own in values.items():
+        for value in own:
+            notes = [note for note in value["notes"] if note != NO_SEARCH or place[:3] not in searched]
+            if value["untested_classes"]:
+                notes.append(f"Classes that {place.data} does not test: {', '.join(value['untested_classes'])}.")
+            if not value["knows_split"] and (table := grid.study.data.get(place.data)) and table.path:
+                notes.append(f"Whether it was trained on the judged frames of {place.data} is not known.")
+            for note in notes:
+                whose[note][place.model] = None
+    for note, models in whose.items():
+        yield note if len(models) == len(grid.study.models) > 1 else f"{', '.join(models)}: {note}"
+    if grid.made and len(grid.study.seeds) < MIN_SEEDS:
+        yield f"With under {MIN_SEEDS} seeds, intervals leave out how much one training differs from the next."
+    for data, places in _grouped(values, lambda place: place.data).items():
+        if len({values[place][0]["hashes"]["frames_sha256"] for place in places}) > 1:
+            yield f"Not every cell of {data} judged the same frames. Differences are paired on those that they share."

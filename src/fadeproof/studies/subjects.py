@@ -1,0 +1,86 @@
+"""Data and models as the inputs of cells: plain descriptions, from which any worker can load them."""
+
+import functools
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fadeproof.core.frames import Frames
+from fadeproof.core.ranges import steps
+from fadeproof.formats import model_file
+from fadeproof.formats.data import load
+from fadeproof.receivers.loading import load_receiver
+from fadeproof.receivers.receiver import Receiver
+from fadeproof.signals.generator import generate
+from fadeproof.studies.cells import Cell
+from fadeproof.studies.files import Folder
+
+
+@dataclass(frozen=True)
+class Data:
+    """The frames in `paths`, or else so many `generated` ones. The rest are options of `load` and `generate`."""
+
+    paths: tuple[str, ...] = ()
+    folder: Folder = field(default_factory=Folder)
+    generated: int = 0
+    snr_db: tuple[float, float] | None = None
+    samples: int | None = None
+    seed: int = 0
+    dtype: str | None = None
+    arrays: tuple[tuple[str, str], ...] = ()
+    keep_silence: bool = False
+
+    def load(self) -> Frames:
+        return _loaded(self, self.folder.path)
+
+
+@functools.lru_cache(maxsize=2)
+def _loaded(data: Data, folder: Path) -> Frames:
+    """A worker's cells mostly share their data."""
+    if not data.paths:
+        snr_db = steps("snr", "{}:{}".format(*data.snr_db or (0, 18)))
+        return generate(data.generated, snr_db=snr_db, samples=data.samples or 128, seed=data.seed)
+    paths = (folder / Path(path).expanduser() for path in data.paths)  # some are read later, from elsewhere
+    frames = load(
+        *paths, samples=data.samples, dtype=data.dtype, arrays=dict(data.arrays), keep_silence=data.keep_silence
+    )
+    frames.name = ", ".join(data.paths)
+    return frames.select(snr_db=data.snr_db)
+
+
+@dataclass(frozen=True)
+class Model:
+    """The arguments of `load_receiver`; with no `file`, the bundled classifier.
+
+    `made` is a cell that trains, and then its value: the `content` of a model file, or of weights for `file`.
+    """
+
+    file: str | None = None
+    folder: Folder = field(default_factory=Folder)
+    weights: str | None = None
+    classes: Sequence[str] = ()
+    scale: str | None = None
+    layout: str | None = None
+    front_end: str | None = None
+    trust: bool = False
+    made: Cell | dict[str, bytes] | None = None
+
+    @contextmanager
+    def loaded(self) -> Iterator[Receiver]:
+        """The receiver, for use while its files can be imported."""
+        with self.folder.entered(), scratch_file() as made:
+            file, weights = self.file, self.weights
+            if isinstance(self.made, dict):
+                made.write_bytes(self.made["content"])
+                file, weights = (file, str(made)) if file else (str(made), None)
+            options = {"scale": self.scale, "layout": self.layout, "front_end": self.front_end}
+            receiver = load_receiver(file, weights, classes=self.classes, trust=self.trust, **options)
+            yield replace(receiver, name="the model")
+
+
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder) / f"model{model_file.SUFFIX}"
