@@ -13,7 +13,7 @@ from fadeproof.cli.running import command_line, reported, running, writing_to
 from fadeproof.core.errors import InputError
 
 if TYPE_CHECKING:
-    from fadeproof.studies.results import Report
+    from fadeproof.api.reports import Report
 
 
 @dataclass(frozen=True)

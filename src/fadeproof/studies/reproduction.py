@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fadeproof.api.reports import FORMAT, Report
 from fadeproof.core.errors import InputError, require
 from fadeproof.core.provenance import provenance
 from fadeproof.evaluation.crossings import finite
@@ -17,7 +18,6 @@ from fadeproof.report.sections import Section
 from fadeproof.report.tables import Table
 from fadeproof.studies.cells import Cell, Done
 from fadeproof.studies.claims import Claim
-from fadeproof.studies.results import FORMAT, Report
 from fadeproof.studies.runner import Runner
 
 _METHOD = (

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from fadeproof.api.reports import FORMAT, Report
 from fadeproof.core import progress
 from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import look_up
@@ -20,7 +21,6 @@ from fadeproof.studies.combining import combine
 from fadeproof.studies.files import Folder
 from fadeproof.studies.grid import lay_out
 from fadeproof.studies.reproduction import Request, carry_out
-from fadeproof.studies.results import FORMAT, Report
 from fadeproof.studies.runner import Runner
 
 PAPERS = ("surrogate", "estimation", "ftha")

@@ -1,4 +1,4 @@
-"""What a study and a reproduction return."""
+"""A result that is a list of sections, such as that of a study or a reproduction."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
