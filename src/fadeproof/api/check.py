@@ -10,6 +10,7 @@ from fadeproof.evaluation.gate import PASS, Finding, findings_on, require_known_
 from fadeproof.evaluation.scope import conditions_of, statements_of
 from fadeproof.formats.requirements import read_requirements
 from fadeproof.formats.results import DAMAGED, KINDS, read_runs
+from fadeproof.report.notebook import as_html
 from fadeproof.report.tables import Table, with_notes
 
 
@@ -33,10 +34,15 @@ class Check:
         rows = [(found.verdict, found.requirement, found.measured, found.run) for found in self.findings]
         return Table(("Verdict", "Requirement", "Measured", "Run"), rows)
 
-    def __repr__(self) -> str:
+    def _verdict(self) -> str:
         unmet = sum(finding.verdict != PASS for finding in self.findings)
-        verdict = f"FAILED: {unmet} of {len(self.findings)} not met." if unmet else "Passed: every requirement is met."
-        return with_notes(["\n".join(self.runs), repr(self.table())], self.notes, self.scope) + f"\n\n{verdict}"
+        return f"FAILED: {unmet} of {len(self.findings)} not met." if unmet else "Passed: every requirement is met."
+
+    def __repr__(self) -> str:
+        return with_notes(["\n".join(self.runs), repr(self.table())], self.notes, self.scope) + f"\n\n{self._verdict()}"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table(), remarks=[self._verdict(), *self.runs, *self.notes, *self.scope])
 
 
 def check(results: str | Path | Result | Sequence[Result], requirements: str | Path) -> Check:

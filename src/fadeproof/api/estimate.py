@@ -21,6 +21,7 @@ from fadeproof.ofdm.networks import DENOISERS, MAX_INPUT_TAPS
 from fadeproof.ofdm.scoring import MAX_FRAMES, Curve, score
 from fadeproof.ofdm.training import Recipe
 from fadeproof.report import estimation_tables
+from fadeproof.report.notebook import as_html
 from fadeproof.report.tables import Table
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Estimation:
         return "\n\n".join([repr(self.table()), repr(self.table("ber")), *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
-        return self.table().__html__()
+        return as_html(self.table(), self.plot(), self.notes)
 
     def table(self, measure: str = "nmse") -> Table:
         """`nmse` in dB, or `ber`, with a row for each estimator."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -16,18 +16,45 @@ from fadeproof.receivers.loading import build_network, save_receiver
 from fadeproof.receivers.networks import ARCHITECTURES
 from fadeproof.receivers.receiver import Receiver
 from fadeproof.receivers.training import Examples, train_classifier
+from fadeproof.report.notebook import as_html
+from fadeproof.report.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MIN_STEPS = 1500
 _MAX_DEFAULT_EPOCHS = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Trained:
     """A trained receiver. `record` has each epoch's validation accuracy, the epoch kept and the test accuracy."""
 
     receiver: Receiver
     architecture: str
     record: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table(), self.plot())
+
+    def table(self) -> Table:
+        """The frames of each part, and the accuracy of the epoch that was kept."""
+        record = self.record
+        scores = {"validation": max(record["validation_accuracy"]), "test": record["test_accuracy"]}
+        rows = [
+            (part, f"{count:,}", f"{scores[part]:.1%}" if part in scores else "")
+            for part, count in record["frames"].items()
+        ]
+        return Table((self.architecture, "Frames", "Accuracy"), rows)
+
+    def plot(self) -> "Figure":
+        """Validation accuracy against epoch."""
+        from fadeproof.report.training_figure import by_epoch
+
+        return by_epoch(self.record["validation_accuracy"], self.record["best_epoch"])
 
     def save(self, path: str | Path, record_split: bool = True) -> None:
         """Write one safetensors file with the weights, architecture, classes, scaling and split."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -16,7 +16,11 @@ from fadeproof.formats import output
 from fadeproof.formats.results import FORMAT, Run, read_run
 from fadeproof.receivers.receiver import Receiver
 from fadeproof.receivers.rule import Rule
+from fadeproof.report.notebook import as_html
 from fadeproof.report.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,8 +34,12 @@ class Result(ABC):
     def table(self) -> Table:
         """The headline figures."""
 
+    @abstractmethod
+    def plot(self) -> "Figure":
+        """The main figure."""
+
     def _repr_html_(self) -> str:
-        return self.table().__html__()
+        return as_html(self.table(), self.plot(), [*self.record["notes"], *self.record["scope"]["statements"]])
 
     @contextmanager
     def _publishing(self, folder: str | Path) -> Iterator[Path]:

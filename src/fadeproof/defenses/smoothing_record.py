@@ -100,7 +100,7 @@ def _notes_on(record: Record) -> Iterator[str]:
     elif record["clean_accuracy"] - record["smoothed_accuracy"] > _NOTABLE_LOSS:
         yield "Smoothing costs this model over ten points. Lower --sigma, or train the model with that much noise."
     if missing := right - record["certified_frames"]:
-        yield f"{missing:,} of the {right:,} right frames have no certificate: their class lacks a clear majority."
+        yield f"There is no certificate for {missing:,} of the {right:,} right frames, for want of a clear majority."
     if broken := record["broken_certificates"]:
         allowed = 2 * (1 - smoothing["confidence"]) * right  # the certificate or the attack's verdict may be wrong
         yield (

@@ -9,7 +9,7 @@ WARNING = (
     "The plain model is not certified. These figures hold only for the smoothed receiver, which adds noise to each "
     "frame and lets the model vote."
 )
-_MEANINGS = {"certified": "no waveform under this power can", "attacked": "a waveform of this power did"}
+_MEANINGS = {"certified": "proved: it takes at least this", "attacked": "found: this is enough"}
 
 
 def _rounded_down(entry: Record) -> Record:

@@ -1,5 +1,6 @@
 """The look of every figure, and writing figures as PNG and PDF."""
 
+import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -37,9 +38,22 @@ def styled() -> Iterator[None]:
         yield
 
 
+@styled()
+def as_png(figure: Figure) -> bytes:
+    figure.savefig(file := io.BytesIO(), format="png", dpi=100)
+    return file.getvalue()
+
+
+class _Figure(Figure):
+    """A notebook shows a plain figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        return as_png(self)
+
+
 def new_figure(width_inches: float = 8, height_inches: float = 4.2) -> Figure:
     """A figure that needs no screen and that pyplot does not hold on to."""
-    return Figure(figsize=(width_inches, height_inches), layout="constrained")
+    return _Figure(figsize=(width_inches, height_inches), layout="constrained")
 
 
 def line_style(position: int) -> dict[str, Any]:
