@@ -193,3 +193,26 @@ def test_inspect_points_out_overlap_and_power_that_gives_the_class_away(tmp_path
     assert facts["per_class"]["QPSK"]["median_power"] == pytest.approx(200, rel=0.05)
     fp.save(tmp_path / "fair.npz", fp.Frames(noise(400), np.arange(400) % 4))
     assert fp.inspect(tmp_path / "fair.npz")["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("I,Q\n1,2\n#DIV/0!,4\n5,6\n", "line 3 has '#DIV/0!'"),  # not a comment
+        ("time,I\n0,2\n1,4\n", "which are I and which Q"),
+        ("Time (s),I,Q\n0,2,\n1,4,\n", "which are I and which Q"),
+        ('I,Q\n668,"1,225"\n"-2,031",17\n', "1,225 may be thousands"),
+        ("I;Q\n668;1.225\n-2.031;17\n", "1.225 may be thousands"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(tmp_path, text, cause):
+    (tmp_path / "capture.csv").write_text(text)
+    with pytest.raises(fp.InputError, match=cause):
+        fp.load(tmp_path / "capture.csv", samples=2)
+
+
+def test_three_decimals_are_not_taken_for_thousands(tmp_path):
+    (tmp_path / "capture.csv").write_text("# a comment\nI;Q\n12;1,225\n-0,031;17\n")
+    assert fp.load(tmp_path / "capture.csv", samples=2).samples[0].tolist() == pytest.approx(
+        [12 + 1.225j, -0.031 + 17j]
+    )

@@ -33,11 +33,14 @@ _FAMILIES = (
 HISARMOD = {10 * place + family: name for family, names in enumerate(_FAMILIES) for place, name in enumerate(names)}
 
 _BESIDE = {"y": ("labels", "label"), "snr": ("snr", "snrs")}
+_TIMES = ("t", "time", "times", "timestamp", "index")  # headings of a first column that is not I
 _HEAD_ROWS = 64
 _LONG_ROW = 64  # from here on NumPy's parser is faster than Python's
 _NUMBER = r"(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?"
 _COMPLEX = re.compile(rf"\(?([-+]?{_NUMBER}(?=[-+]))?[-+]?-?{_NUMBER}[ij]\)?")
 _REAL = re.compile(rf"[-+]?{_NUMBER}")
+_COMMENT = re.compile(r"%|#(?!DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")  # but not a spreadsheet's error
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _CONTENT = re.compile(r"""[^\s,;|"'\xef\xbb\xbf\xc2\xa0\x1a]""")
 
 
@@ -69,7 +72,7 @@ def _rows(path: Path) -> Iterator[_Row]:
                 raise InputError(f"line {number} is over the limit of {MAX_LINE_BYTES:,} bytes. Put a frame on a line.")
             if number == 1:
                 require("\0" not in text, "it is not UTF-8 text. Save it as CSV UTF-8.")
-            if (content := _CONTENT.search(text)) and content[0] not in "#%":
+            if (content := _CONTENT.search(text)) and not _COMMENT.match(text, content.start()):
                 yield _Row(number, offset, text)
             offset += len(text)
 
@@ -102,12 +105,30 @@ def _first_data(rows: list[_Row]) -> tuple[int, str, bool] | None:
     return None
 
 
-def _header(rows: list[_Row], separator: str, width: int) -> list[str]:
+def _header(headings: list[list[str]], width: int) -> list[str]:
     """The names of the columns, from the row above the samples that has most of the known ones."""
-    named = ([re.sub(r"[^a-z0-9]", "", name.lower()) for name in _loose_cells(row, separator)] for row in rows)
     known = {name for role in ("i", "q", *_BESIDE) for name in ROLES[role]}
-    full = [names for names in named if len(names) == width]
+    full = [names for names in headings if len(names) == width]
     return max(full, key=lambda names: len(known.intersection(names)), default=[])
+
+
+def _rails(headings: list[list[str]], table: list[list[str]]) -> list[int]:
+    """Which columns of real numbers are I and Q."""
+    width = len(table[0])
+    pair = [k for role in "iq" for k, name in enumerate(_header(headings, width)) if name in ROLES[role]]
+    if len(pair) != 2:
+        pair = [0, 1]
+        is_timed = any(len(names) > 1 and (names[0] in _TIMES or names[1] in ROLES["i"]) for names in headings)
+        require(
+            width == 2 and not is_timed,
+            f"its rows hold {width} real numbers, and which are I and which Q cannot be told. Write complex numbers "
+            "such as 0.1-0.2i, or two columns named I and Q.",
+        )
+    cells = [_tidy(row[k]) for row in table if len(row) == width for k in pair]
+    marked = [cell for cell in cells if re.search("[.,]", cell)]
+    if marked and all(map(_THOUSANDS.fullmatch, marked)) and any(re.fullmatch(r"[-+]?\d{2,3}", c) for c in cells):
+        raise InputError(f"beside whole numbers, {marked[0]} may be thousands or a fraction. Save it without grouping.")
+    return pair
 
 
 def holds_samples(path: Path) -> bool:
@@ -141,7 +162,10 @@ def read_csv(source: Source) -> list[Part]:
     first, separator, is_complex = found
     table = [row.cells(separator) for row in head[first:]]
     width = len(table[0])
-    header = _header(head[:first], separator, width)
+    headings = [
+        [re.sub(r"[^a-z0-9]", "", name.lower()) for name in _loose_cells(row, separator)] for row in head[:first]
+    ]
+    header = _header(headings, width)
 
     def checked(row: _Row) -> list[str]:
         cells = row.cells(separator)
@@ -154,13 +178,8 @@ def read_csv(source: Source) -> list[Part]:
 
     data = itertools.islice(_rows(path), first, None)
     if not is_complex:
-        pair = [k for role in "iq" for k, name in enumerate(header) if name in ROLES[role]]
-        require(
-            len(pair) == 2 or width == 2,
-            f"its rows hold {width} real numbers, and which are I and which Q cannot be told. Write complex numbers "
-            "such as 0.1-0.2i, or two columns named I and Q.",
-        )
-        return _one_sample_a_row(source, data, lambda row: [checked(row)[k] for k in pair or (0, 1)])
+        pair = _rails(headings, table)
+        return _one_sample_a_row(source, data, lambda row: [checked(row)[k] for k in pair])
     places = [k for cells in table for k, cell in enumerate(cells[:width]) if _COMPLEX.fullmatch(_tidy(cell))]
     columns = slice(min(places), max(places) + 1)
     named = {role: k for role in _BESIDE for k, name in enumerate(header) if name in ROLES[role]}
