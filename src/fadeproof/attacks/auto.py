@@ -16,11 +16,13 @@ _RADIUS = 1 / 64  # of the ball, in a box of side 1, so that the box never clips
 _BASE, _DIGITS = 8, 6  # of a frame's number, whose steps of 1/8 no perturbation can cross
 
 
-def autoattack(view: View, goal: Goal, budgets: Tensor) -> Tensor:
+def autoattack(view: View, goal: Goal, budgets: Tensor, *, targets: int = 9, apgd_only: bool = False) -> Tensor:
     """APGD-CE, APGD-T, FAB-T and Square at each budget, from the highest down.
 
-    A frame that withstands one budget is not tried at lower ones, and nothing is sent for it.
+    A frame that withstands one budget is not tried at lower ones, and nothing is sent for it. Fewer `targets`, or
+    `apgd_only`, which leaves out FAB-T and Square, make it cheaper and may make it weaker.
     """
+    require(isinstance(targets, int) and targets >= 1, f"targets must be 1, 2, 3, ..., not {targets}.")
     require(goal.target is None and not view.others, "AutoAttack is untargeted, and attacks one receiver.")
     require(view.model.copy is not None, "AutoAttack needs gradients, which this model does not give.")
     view = view.blind()
@@ -28,7 +30,7 @@ def autoattack(view: View, goal: Goal, budgets: Tensor) -> Tensor:
     for slot in reversed(range(len(budgets))):
         if len(rows):
             part, budget = view[rows], budgets[slot, rows]
-            found = _run(part, goal, budget)
+            found = _run(part, goal, budget, targets, apgd_only)
             # FAB returns less than the budget, and a longer waveform does not always fool as well.
             full = with_energy(found, budget)
             fools = (
@@ -48,7 +50,7 @@ def _as_argmax(logits: Tensor, objective: Objective, labels: Tensor) -> Tensor:
     return shifted.where(objective.wanted, never).scatter(1, labels[:, None], 0.0)
 
 
-def _run(view: View, goal: Goal, budget: Tensor) -> Tensor:
+def _run(view: View, goal: Goal, budget: Tensor, targets: int, apgd_only: bool) -> Tensor:
     """AutoAttack takes images in [0, 1] and one radius for all, and reorders them as it likes.
 
     So an image holds the waveform about 0.5, in units of its own budget, and then the number of its frame.
@@ -77,7 +79,9 @@ def _run(view: View, goal: Goal, budget: Tensor) -> Tensor:
     silent = torch.full((len(view), height * width), 0.5, device=device)
     silent[:, values : values + _DIGITS] = (view.rows[:, None] // places % _BASE + 0.5) / _BASE
     attack = AutoAttack(logits, norm="L2", eps=_RADIUS, seed=int(view.streams.keys[0]) % 2**31, device=device)
-    attack.apgd_targeted.n_target_classes = attack.fab.n_target_classes = min(9, view.model.classes - 1)
+    attack.apgd_targeted.n_target_classes = attack.fab.n_target_classes = min(targets, view.model.classes - 1)
+    if apgd_only:
+        attack.attacks_to_run = ["apgd-ce", "apgd-t"]
     if view.model.classes < 4:  # the targeted loss of APGD-T ranks four classes
         attack.attacks_to_run.remove("apgd-t")
     images = silent.reshape(-1, 1, height, width)
