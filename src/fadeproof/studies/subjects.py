@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fadeproof.core.frames import Frames
+from fadeproof.core.frames import MAX_FRAMES, Frames
 from fadeproof.core.ranges import steps
+from fadeproof.core.runs import sample_evenly
 from fadeproof.formats import model_file
 from fadeproof.formats.data import load
 from fadeproof.receivers.loading import load_receiver
@@ -31,6 +32,7 @@ class Data:
     dtype: str | None = None
     arrays: tuple[tuple[str, str], ...] = ()
     keep_silence: bool = False
+    at_most: int = MAX_FRAMES  # of the frames in `paths`, taken evenly
 
     def load(self) -> Frames:
         return _loaded(self, self.folder.path)
@@ -47,7 +49,7 @@ def _loaded(data: Data, folder: Path) -> Frames:
         *paths, samples=data.samples, dtype=data.dtype, arrays=dict(data.arrays), keep_silence=data.keep_silence
     )
     frames.name = ", ".join(data.paths)
-    return frames.select(snr_db=data.snr_db)
+    return sample_evenly(frames.select(snr_db=data.snr_db), data.at_most, seed=0)
 
 
 @dataclass(frozen=True)
