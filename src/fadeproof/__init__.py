@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fadeproof import attacks as attacks
     from fadeproof import channels as channels
     from fadeproof import ofdm as ofdm
+    from fadeproof import sensing as sensing
     from fadeproof.api.audit import audit as audit
     from fadeproof.api.certify import certify as certify
     from fadeproof.api.check import check as check
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from fadeproof.studies.verbs import run_study as run_study
 
 # Loaded on first use, so that `fadeproof --help` does not wait for torch.
-_PACKAGES = ("attacks", "channels", "ofdm")
+_PACKAGES = ("attacks", "channels", "ofdm", "sensing")
 _HOMES = {
     "Frames": "core.frames",
     "Receiver": "receivers.receiver",
