@@ -180,7 +180,7 @@ class Frames:
         if (labels := self.labels) is None:
             raise InputError(f"{self.name}: the frames have no labels. Give each frame its class.")
         present, inverse = labels.unique(return_inverse=True)
-        positions = names.match([self.classes[label] for label in present], classes, owner)
+        positions = names.match([self.classes[label] for label in present], classes, f"{self.name}: {owner}")
         return torch.tensor(positions, dtype=torch.int64)[inverse]
 
     def audible(self) -> "Frames":

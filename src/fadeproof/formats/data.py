@@ -29,6 +29,7 @@ READERS: dict[str, Callable[[Source], Sequence[Part]]] = {
     **dict.fromkeys(sigmf_files.ARCHIVES, sigmf_files.read_archive),
     **dict.fromkeys(raw.TYPED_SUFFIXES + raw.UNTYPED_SUFFIXES, raw.read_raw),
 }
+_MODELS = (".onnx", ".safetensors", ".keras", ".pt", ".pth", ".pt2")
 _KINDS = "NumPy, RadioML, HDF5, MATLAB, CSV, WAV, SigMF or raw I/Q"
 _PICKLED_DICT = re.compile(rb"\(dp\d+\n|\(d\(|(\x80[\x02-\x05](\x95.{8})?)?\}[q\x94]", re.DOTALL)
 
@@ -128,6 +129,7 @@ def _reader(source: Source) -> Callable[[Source], Sequence[Part]]:
                 return radioml.read_pickle
     if suffix == sigmf_files.DATA and source.dtype and not source.path.with_suffix(sigmf_files.META).exists():
         return raw.read_raw
+    require(source.dtype or suffix not in _MODELS, "this looks like a model, not data. Give it as --model.")
     require(suffix in READERS or source.dtype, f"its extension is not that of a {_KINDS} file. {raw.ASK_FOR_TYPE}")
     return READERS.get(suffix, raw.read_raw)
 
