@@ -74,7 +74,10 @@ def test_the_best_attack_breaks_certificates_as_often_as_the_confidence_allows_a
 
 @pytest.mark.parametrize("sigma", [0.05, 1.0, 3.0])
 def test_no_perturbation_within_the_certificate_moves_the_levelled_frame_past_the_radius(sigma):
-    smoothed, frame = fp.Smoothed(fp.Receiver(constant, TWO, "unit-power"), sigma, votes=100), 7 * noise(1)
+    smoothed, frame = (
+        fp.Smoothed(fp.Receiver(constant, TWO, "unit-power", output="logits"), sigma, votes=100),
+        7 * noise(1),
+    )
     radius = sigma * stats.norm.ppf(0.001 ** (1 / 100))  # Clopper and Pearson's bound when every vote agrees
     length = 10 ** (float(smoothed.certify(frame)[1]) / 20) * 0.9999
     turns = torch.polar(torch.tensor(length), torch.linspace(0, math.pi, 20_001))[:, None]  # the worst is in a plane
@@ -83,7 +86,7 @@ def test_no_perturbation_within_the_certificate_moves_the_levelled_frame_past_th
 
 
 def test_huge_noise_certifies_no_more_than_the_power_that_cancels_the_frame():
-    assert fp.Smoothed(fp.Receiver(constant, TWO, "per-rail"), 100.0).certify(noise(1))[1] == 0
+    assert fp.Smoothed(fp.Receiver(constant, TWO, "per-rail", output="logits"), 100.0).certify(noise(1))[1] == 0
 
 
 @pytest.mark.parametrize(
@@ -168,7 +171,7 @@ def test_the_receiver_draws_secret_noise_unless_it_is_given_streams():
         seen.append(batch)
         return constant(batch)
 
-    smoothed = fp.Smoothed(fp.Receiver(spy, TWO, "none"), 0.5, votes=64)
+    smoothed = fp.Smoothed(fp.Receiver(spy, TWO, "none", output="logits"), 0.5, votes=64)
     for given in (None, None, streams(1), streams(1)):
         assert smoothed.decide(fp.Frames(torch.ones(1, SAMPLES) + 0j), given).tolist() == [0]
     assert not seen[0].equal(seen[1])
@@ -177,7 +180,7 @@ def test_the_receiver_draws_secret_noise_unless_it_is_given_streams():
 
 
 def test_a_certificate_does_not_depend_on_the_other_frames():
-    smoothed, frames = fp.Smoothed(fp.Receiver(linear(2), TWO, "none"), 0.5, votes=300), noise(200)
+    smoothed, frames = fp.Smoothed(fp.Receiver(linear(2), TWO, "none", output="logits"), 0.5, votes=300), noise(200)
     assert smoothed.certify(frames, streams(200))[1][-3:].equal(smoothed.certify(frames[-3:], streams(200)[-3:])[1])
 
 
@@ -187,3 +190,12 @@ def test_a_model_of_bare_decisions_is_certified_and_attacked():
     result = fp.certify(receiver, own_labels(module, noise(8), TWO), sigma=0.5, votes=200, channel="none")
     assert 0 < np.nanmedian(column(result, "attacked_db") - column(result, "certified_db")) < 12
     assert "attacked through its scores" in repr(result)
+
+
+def test_a_lone_sigmoid_is_never_taken_for_a_logit():
+    module = Wrapped(linear(1), after=torch.sigmoid)
+    frames = fp.Frames(noise(12), fp.Receiver(linear(1), TWO, "none").decide(noise(12)), TWO)
+    with pytest.raises(fp.InputError, match="say what the model returns"):
+        fp.Smoothed(fp.Receiver(module, TWO, "none"), 0.01)
+    result = fp.certify(fp.Receiver(module, TWO, "none"), frames, sigma=0.01, votes=20, attack=False)
+    assert result.smoothed.decide(frames).equal(frames.labels)

@@ -46,6 +46,10 @@ class Smoothed:
             isinstance(self.receiver, Receiver) and self.receiver.classes and self.receiver.scale,
             "smoothing needs a Receiver with its classes and scale: fp.Receiver(module, classes, scale).",
         )
+        require(  # a lone sigmoid, if taken for a logit, would always vote alike and so look perfectly safe
+            self.receiver.output or len(self.receiver.classes) > 2,
+            'with two classes, say what the model returns: fp.Receiver(..., output="logits") or "probabilities".',
+        )
         require_settings(self.sigma, self.votes, self.confidence)
 
     def __repr__(self) -> str:

@@ -32,7 +32,7 @@ from fadeproof.receivers.rule import Rule
 
 _MIN_TUNING_FRAMES = 64
 _NOISE_LIMITS_DB = (-80, 40)  # over the typical frame; weaker noise is lost in float32's rounding
-_SCREENING_DRAWS = 1024
+_SCREENING_DRAWS, _MAX_SCREENED_SAMPLES = 1024, 2**14  # the draws are held at once
 _CHUNK_SAMPLES = {"cpu": 2**13, "cuda": 2**19}
 
 
@@ -83,7 +83,7 @@ def _smoothed(victim: Victim, settings: Settings, notes: list[str]) -> tuple[Smo
         f"--sigma {sigma:g} puts the noise at {noise_db:+.0f} dB against the typical frame, outside "
         "{} to {:+} dB. Leave it out to have it chosen.".format(*_NOISE_LIMITS_DB),
     )
-    if settings.screen:
+    if settings.screen and judged.length <= _MAX_SCREENED_SAMPLES:
         noisy = _noisy(victim, smoothed, _SCREENING_DRAWS, settings.seed)
         smoothed = replace(smoothed, screens=screens_for(victim.receiver, victim.rule, noisy))
     return smoothed, {
