@@ -199,3 +199,9 @@ def test_a_lone_sigmoid_is_never_taken_for_a_logit():
         fp.Smoothed(fp.Receiver(module, TWO, "none"), 0.01)
     result = fp.certify(fp.Receiver(module, TWO, "none"), frames, sigma=0.01, votes=20, attack=False)
     assert result.smoothed.decide(frames).equal(frames.labels)
+
+
+def test_frames_of_one_class_cannot_show_what_the_noise_costs():
+    receiver = fp.Receiver(trained_cnn(), CLASSES, "unit-power")
+    result = fp.certify(receiver, tones(50).select(classes=["a"]), votes=20, attack=False)
+    assert "No frame is of class b, c, d, e" in repr(result)

@@ -99,6 +99,11 @@ def _notes_on(record: Record) -> Iterator[str]:
         yield "The smoothed receiver gets no frame right, so there is nothing to report. Check --sigma and --scale."
     elif record["clean_accuracy"] - record["smoothed_accuracy"] > _NOTABLE_LOSS:
         yield "Smoothing costs this model over ten points. Lower --sigma, or train the model with that much noise."
+    if untested := record["scope"]["untested_classes"]:
+        yield (
+            f"No frame is of class {', '.join(untested)}, so this much noise may ruin those unseen. A receiver that "
+            "has given classes up is easy to certify: add frames of every class."
+        )
     if missing := right - record["certified_frames"]:
         yield f"There is no certificate for {missing:,} of the {right:,} right frames, for want of a clear majority."
     if broken := record["broken_certificates"]:
