@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fadeproof.api.estimate import estimate as estimate
     from fadeproof.api.estimate import train_estimator as train_estimator
     from fadeproof.api.export import export as export
+    from fadeproof.api.harden import harden as harden
     from fadeproof.api.inspecting import inspect as inspect
     from fadeproof.api.stress import stress as stress
     from fadeproof.api.training import train as train
@@ -55,6 +56,7 @@ _HOMES = {
     "load": "formats.data",
     "load_receiver": "receivers.loading",
     "train": "api.training",
+    "harden": "api.harden",
     "save": "formats.data",
     "train_estimator": "api.estimate",
 }

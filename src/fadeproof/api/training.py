@@ -14,16 +14,13 @@ from fadeproof.core.splits import split
 from fadeproof.formats import model_file
 from fadeproof.receivers.loading import build_network, save_receiver
 from fadeproof.receivers.networks import ARCHITECTURES
-from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.receiver import Receiver, Source
 from fadeproof.receivers.training import Examples, train_classifier
 from fadeproof.report.notebook import as_html
 from fadeproof.report.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_MIN_STEPS = 1500
-_MAX_DEFAULT_EPOCHS = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,11 +83,9 @@ def train(
         return part.samples.to(place), part.labels_among(classes, arch).to(place)
 
     training, validation, test = map(examples, parts)
-    receiver = replace(receiver, split=seen).batched_for(test[0])
+    receiver = replace(receiver, split=seen, source=Source(architecture=arch)).batched_for(test[0])
     schedule = ARCHITECTURES[arch].schedule
-    if epochs is None:  # a small set needs more passes to get enough steps
-        epochs = max(schedule.epochs, min(_MAX_DEFAULT_EPOCHS, _MIN_STEPS * schedule.batch_size // len(parts[0])))
-    schedule = replace(schedule, epochs=epochs)
+    schedule = replace(schedule, epochs=schedule.epochs_for(len(parts[0])) if epochs is None else epochs)
     scores = train_classifier(receiver, training, validation, schedule, seed)
     options = {"arch": arch, "scale": receiver.scale, "epochs": schedule.epochs}
     record = {

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fadeproof.cli import audit, certify, estimate, export, generate, inspecting, sign_off, studies, train
+from fadeproof.cli import audit, certify, estimate, export, generate, harden, inspecting, sign_off, studies, train
 from fadeproof.core.version import __version__
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command()(audit.audit)
 app.command()(sign_off.stress)
 app.command()(sign_off.compare)
 app.command()(sign_off.check)
+app.command()(harden.harden)
 app.command()(train.train)
 app.command()(certify.certify)
 app.command()(export.export)

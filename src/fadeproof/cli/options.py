@@ -52,6 +52,9 @@ Arrays = Annotated[
     str | None, typer.Option(metavar="x=NAME,y=NAME", help="Which array is x, y or snr in HDF5, MATLAB or .npz files.")
 ]
 KeepSilence = Annotated[bool, typer.Option("--keep-silence", help="Keep the frames between a recording's bursts.")]
+RecordSplit = Annotated[
+    bool, typer.Option(help="Keep a hash of each frame used, so that audits can leave those frames out.")
+]
 Count = Annotated[int, typer.Option(help="How many frames to judge.")]
 OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report, results and figures.")]
 

@@ -23,9 +23,7 @@ def train(
     epochs: Annotated[
         int | None, typer.Option(help="By default 10 to 20, as suits the network, or more for a small set.")
     ] = None,
-    record_split: Annotated[
-        bool, typer.Option(help="Keep a hash of each frame used, so that audits can leave those frames out.")
-    ] = True,
+    record_split: options.RecordSplit = True,
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:

@@ -2,7 +2,8 @@
 
 import base64
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,6 +28,7 @@ class Split:
     """
 
     seen: str
+    is_whole: bool = True  # false where only the frames of its hardening are known
 
     @classmethod
     def of(cls, seen: Frames) -> "Split":
@@ -35,11 +37,16 @@ class Split:
     @classmethod
     def union(cls, splits: Iterable["Split"]) -> "Split":
         """The frames that any of several models saw."""
-        return cls._of(torch.cat([one._known() for one in splits]))
+        known, whole = zip(*((one._known(), one.is_whole) for one in splits), strict=True)
+        return replace(cls._of(torch.cat(known)), is_whole=all(whole))
 
     @classmethod
     def _of(cls, fingerprints: Tensor) -> "Split":
         return cls(base64.b64encode(fingerprints.unique().numpy().astype("<i8").tobytes()).decode())
+
+    def stored(self) -> dict[str, Any]:
+        """What a file keeps of it, and `Split(**...)` reads."""
+        return {"seen": self.seen} if self.is_whole else asdict(self)
 
     def _known(self) -> Tensor:
         return torch.from_numpy(np.frombuffer(base64.b64decode(self.seen), "<i8").astype(np.int64))

@@ -185,13 +185,15 @@ def clean_columns(victim: Victim) -> dict[str, list[Any]]:
 def clean_facts(victim: Victim, source: Frames, held_out: bool) -> Record:
     """What every record says of the model, the frames, and the verdicts on them as they are."""
     receiver, judged, blocks = victim.receiver, victim.judged, blocks_of(victim.judged)
+    is_partial = receiver.split is not None and not receiver.split.is_whole
     return {
         "frames": len(judged),
         "bursts": len(np.unique(blocks)),
         **{key: value for key, (value,) in band("clean_accuracy", victim.correct.numpy()[None], blocks).items()},
         "clean_rejected": float((victim.decisions == REJECTED).double().mean()),
         "labelled": judged.labels is not None,
-        "held_out": held_out,
+        "held_out": held_out and not is_partial,
+        **({"split_is_partial": True} if is_partial else {}),
         "classes": list(receiver.classes),
         "rule": victim.rule.record(receiver.classes),
         "model": model_facts(receiver),

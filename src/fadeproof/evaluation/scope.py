@@ -10,6 +10,7 @@ _OVERLAP = {
     "differently would not be recognised.",
     "unknown": "Whether these frames overlap the model's training data is not known. Any overlap flatters it.",
 }
+_HARDENED_ON = "Any frames that were used for hardening were left out. "
 _LIMIT = {
     "audit": "An attack can only ever show weakness: a better one may need less power than any here.",
     "stress": "Impairments were tried one at a time, at the levels shown, and no adversary was. Like an attack, they "
@@ -25,6 +26,8 @@ def scope_of(kind: str, record: Record, knows_split: bool = False) -> Record:
     untested = [name for name in record["classes"] if name not in judged]
     unattacked = [name for name, group in judged.items() if group.get("attacked") == 0]
     overlap = "held-out" if record["held_out"] else "none-found" if knows_split else "unknown"
+    if is_partial := record.get("split_is_partial", False):
+        overlap = "unknown"
     data, bursts = record["data"], record.get("bursts", record["frames"])
     sizes = [group["frames"] for group in judged.values()]
     sampling = (
@@ -38,7 +41,7 @@ def scope_of(kind: str, record: Record, knows_split: bool = False) -> Record:
         else "Every class of the model was tested.",
         *[f"Classes with no frame to attack: {', '.join(unattacked)}."] * bool(unattacked),
         sampling + f" They come from {bursts:,} bursts." * (bursts < record["frames"]),
-        _OVERLAP[overlap],
+        _HARDENED_ON * is_partial + _OVERLAP[overlap],
         *_rule_in_words(record.get("rule"), kind),
         _LIMIT[kind],
     ]

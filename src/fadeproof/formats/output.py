@@ -13,7 +13,18 @@ from typing import Any
 from fadeproof.core.errors import InputError, require
 
 RESULTS = "results.json"
-_KEPT_APART = ("audit", "stress", "compare", "estimate", "certify", "run", "reproduce")
+_KEPT_APART = (
+    "audit",
+    "stress",
+    "compare",
+    "estimate",
+    "certify",
+    "harden",
+    "sensing",
+    "sensing-map",
+    "run",
+    "reproduce",
+)
 
 
 @contextmanager

@@ -144,8 +144,8 @@ def _index(part: Any) -> Any:
     )
 
 
-def convert_cudnn_weights(model: Config, weights: Any) -> None:
-    """Rewrite, in this HDF5 group, the weights of cuDNN layers as those of plain ones.
+def convert_cudnn_weights(model: Config, weights: Any, back: bool = False) -> None:
+    """Rewrite, in this HDF5 group, the weights of cuDNN layers as those of plain ones, or `back` again.
 
     cuDNN keeps each gate's matrix transposed, and has two biases where an LSTM needs only their sum.
     """
@@ -159,7 +159,11 @@ def convert_cudnn_weights(model: Config, weights: Any) -> None:
                 if settings["name"] not in name.split("/")[:-1] or (inner is layer and "/forward_" in name):
                     continue
                 values = group[name][...]
-                if values.ndim == 1:
+                if back and "bias" in name.rpartition("/")[2]:
+                    values = np.r_[values, np.zeros_like(values)] if gates == 4 else values.ravel()
+                elif back:
+                    values = np.hstack([gate.T.reshape(gate.shape) for gate in np.hsplit(values, gates)])
+                elif values.ndim == 1:
                     values = values.reshape(2, -1).sum(0) if gates == 4 else values.reshape(2, -1)
                 else:
                     values = np.hstack([gate.reshape(gate.shape[::-1]).T for gate in np.hsplit(values, gates)])

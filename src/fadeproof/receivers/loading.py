@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,12 @@ from fadeproof.core.errors import InputError, blaming, look_up, require
 from fadeproof.core.frames import check_size
 from fadeproof.core.seeds import seeded
 from fadeproof.core.splits import Split
-from fadeproof.formats import model_file
+from fadeproof.formats import model_file, sidecar
 from fadeproof.formats.checkpoints import read_weights
 from fadeproof.receivers.keras_files import load_keras
 from fadeproof.receivers.networks import ARCHITECTURES
 from fadeproof.receivers.onnx.runtime import load_onnx
-from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.receiver import Receiver, Source
 from fadeproof.receivers.torch_files import load_torch
 from fadeproof.receivers.wrappers import Imported, WithFrontEnd
 
@@ -67,6 +66,10 @@ def load_receiver(
     if weights is not None:
         _load_weights(module, read_weights(Path(weights).expanduser(), trust), str(weights))
         settings["split"] = None
+    own_file = None if plugins.is_plugin(str(model)) else path.absolute()
+    weights_file = None if weights is None else Path(weights).expanduser().absolute()
+    settings["source"] = Source(own_file, weights_file, trust, settings.pop("architecture", ""))
+    settings |= sidecar.read_sidecar(weights_file or own_file)
     settings |= {key: value for key, value in {"classes": classes, "scale": scale, "layout": layout}.items() if value}
     if front_end is not None:
         require(layout is None, "give --front-end or --layout, not both: a front end makes the model's input itself.")
@@ -102,7 +105,7 @@ def save_receiver(path: Path, receiver: Receiver, architecture: str, training: d
         "classes": list(receiver.classes),
         "scale": receiver.scale,
         "samples": receiver.samples,
-        "split": receiver.split and asdict(receiver.split),
+        "split": receiver.split and receiver.split.stored(),
         "training": training,
     }
     model_file.write_model(path, receiver.module.state_dict(), description)
@@ -141,7 +144,7 @@ def _from_model_file(path: Path) -> tuple[nn.Module, dict[str, Any]]:
         )
     with blaming(path, "its description is damaged", "Train the model again."):
         module = build_network(description["architecture"], len(description["classes"]), description["samples"], 0)
-        settings = {key: description[key] for key in ("classes", "scale", "samples")}
+        settings = {key: description[key] for key in ("architecture", "classes", "scale", "samples")}
         settings |= {
             "layout": "2xn",
             "output": "logits",

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,6 +21,16 @@ from fadeproof.receivers.front_end import LAYOUTS, SCALES
 from fadeproof.receivers.outputs import OUTPUTS, Network, scores_in, to_logits
 from fadeproof.receivers.tracing import Trace
 from fadeproof.receivers.wrappers import WithFrontEnd
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a receiver came from, so that a changed copy can be written in the same format."""
+
+    model: Path | None = None
+    weights: Path | None = None
+    trust: bool = False
+    architecture: str = ""  # of a built-in network
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +58,7 @@ class Receiver:
     candidates: tuple[nn.Module, ...] = ()  # copies that are yet to be checked
     no_twin: str = ""  # why no copy can be used
     file_sha256: str = ""  # of a model whose weights torch cannot see
+    source: Source = Source()
 
     def __post_init__(self) -> None:
         require(

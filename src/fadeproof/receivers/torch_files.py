@@ -71,6 +71,16 @@ def _exported(path: Path) -> Imported:
     return Imported(network, inputs, output, facts, twins=twins)
 
 
+def put_exported_weights(path: Path, module: nn.Module) -> None:
+    """Replace the weights in this torch.export archive by those of `module`, which was loaded from it."""
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with path.open("rb") as file:
+            program = torch.export.load(file)
+        for name, weight in module.named_parameters(remove_duplicate=False):
+            program.state_dict[name].copy_(weight)
+        torch.export.save(program, path)
+
+
 def _port(node: Any) -> Port:
     value: Tensor = node.meta["val"]
     shape = tuple(size if isinstance(size, int) else None for size in value.shape)

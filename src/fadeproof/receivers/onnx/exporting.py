@@ -3,7 +3,6 @@
 import io
 import json
 import warnings
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -37,7 +36,7 @@ def as_onnx(receiver: Receiver, frames: Tensor) -> bytes:
         )
     model = onnx.load_from_string(file.getvalue())
     description = {"format": FORMAT} | {key: getattr(receiver, key) for key in _SETTINGS}
-    description["split"] = receiver.split and asdict(receiver.split)
+    description["split"] = receiver.split and receiver.split.stored()
     onnx.helper.set_model_props(model, {_KEY: json.dumps(description, separators=(",", ":"))})
     return model.SerializeToString()
 
@@ -50,3 +49,10 @@ def settings_in(model: Any) -> dict[str, Any]:
     require(description["format"] <= FORMAT, "a newer fadeproof wrote it. Upgrade to read it.")
     split = description["split"] and Split(**description["split"])
     return {key: description[key] for key in _SETTINGS} | {"split": split}
+
+
+def put_split(model: Any, split: Split | None) -> None:
+    """Replace the split of an ONNX model that carries one."""
+    for entry in model.metadata_props:
+        if entry.key == _KEY:
+            entry.value = json.dumps(json.loads(entry.value) | {"split": split and split.stored()})

@@ -1,0 +1,109 @@
+"""Adversarial training through the channel, on the one training loop and the one attack loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from fadeproof.attacks.gradients import plain
+from fadeproof.attacks.loop import Reading, Step, climb
+from fadeproof.attacks.model import Model
+from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.steps import Normalised
+from fadeproof.attacks.view import Goal, KnownChannel, Side, View
+from fadeproof.channels import Channel
+from fadeproof.core.power import divide, energy, inner, mean_spectrum, scaled, unit
+from fadeproof.core.seeds import Streams
+from fadeproof.core.training import Journal, Schedule, fit
+from fadeproof.receivers.rule import Decider
+from fadeproof.receivers.training import Examples
+
+SCHEDULE = Schedule(epochs=16, learning_rate=0.02, weight_decay=0, relative=True)
+_VALIDATION_STEPS = 6
+_OVERSHOOT = 1.1  # of the distance to the boundary
+_FIRST_STEP = 0.75  # of the budget's radius, at most
+
+
+@dataclass(frozen=True)
+class StoppingShort:
+    """A step of L2 PGD that ends just past the linearised boundary, where the energy `budget` (B,) reaches so far.
+
+    w ← min(ε, 1.1·t)·d, with d = unit(unit(w) + unit(g)), and t where value + ⟨g, t·d − w⟩ = 0. Classes that lie closer
+    together than the budget cannot both be robust, and attacks that go the whole way teach the model to drop one.
+    """
+
+    budget: Tensor
+
+    def __call__(self, sent: Tensor, reading: Reading, turn: int) -> Tensor:
+        direction = unit(unit(sent) + unit(reading.slope))
+        distance = divide(inner(reading.slope, sent) - reading.value, inner(reading.slope, direction)).clamp(min=0)
+        return scaled(
+            direction, torch.minimum(_OVERSHOOT * distance, self.budget.sqrt() * (1 if turn else _FIRST_STEP))
+        )
+
+
+@dataclass(frozen=True)
+class Adversary:
+    """It knows the model, the frame and a fresh draw of the channel, and spends up to `psr_db` in `steps` steps."""
+
+    channel: Channel
+    psr_db: float
+    rule: Decider = Decider()  # noqa: RUF009 (frozen)
+    steps: int = 2
+    step: Callable[[Tensor], Step] = StoppingShort
+
+    def __call__(self, model: Model, frames: Tensor, labels: Tensor, streams: Streams) -> Tensor:
+        """The frames (B, N) as they arrive under attack."""
+        drawn, reference = self.channel.draw(streams.fork("channel"), frames.shape[1]), energy(frames)
+        side = Side(frames, reference, mean_spectrum(frames), known := KnownChannel(drawn), streams)
+        view = View(model, frames, labels, reference, known, side, streams)
+        objective = Objective.of(view, Goal(rule=Decider(self.rule.groups)))
+        step = self.step(reference * 10 ** (self.psr_db / 10))
+        return frames + drawn.apply(climb(view, objective, plain, step, torch.zeros_like(frames), range(self.steps)))
+
+
+def adversarial_loss(model: Model, adversary: Adversary, frames: Tensor, labels: Tensor, streams: Streams) -> Tensor:
+    """Each frame's cross-entropy, as the mean of its clean and its attacked form: (B,)."""
+    logits = model(torch.cat([frames, adversary(model, frames, labels, streams)]).requires_grad_())
+    right = adversary.rule.like(labels, model.classes)
+    return -logits.log_softmax(1).unflatten(0, (2, -1)).masked_fill(~right, -torch.inf).logsumexp(2).mean(0)
+
+
+def train_adversarially(
+    weights: nn.Module,
+    current: Callable[[], Model],
+    adversary: Adversary,
+    augment: Callable[[Tensor, Streams], Tensor],
+    train: Examples,
+    validation: Examples,
+    epochs: int,
+    seed: int,
+    journal: Journal | None = None,
+) -> list[float]:
+    """Fit the `weights` of the model that `current()` gives, and return each epoch's validation score.
+
+    The score is the mean of the clean accuracy and that under a longer attack. Every class counts equally in the loss,
+    since the cheapest way to be robust is to give up a rare one.
+    """
+    frames, labels = train
+    counts = labels.bincount()
+    importance = len(labels) / (counts[labels] * (counts > 0).sum())
+
+    examiner = replace(adversary, steps=_VALIDATION_STEPS, step=partial(Normalised, size=2 / _VALIDATION_STEPS))
+
+    def loss(rows: Tensor) -> Tensor:
+        streams = Streams.of(int(torch.randint(2**62, ())), "hardening", rows)
+        losses = adversarial_loss(current(), adversary, augment(frames[rows], streams), labels[rows], streams)
+        return (importance[rows] * losses).mean()
+
+    def score() -> float:
+        clean, truth = validation
+        streams = Streams.of(seed, "validation", torch.arange(len(clean), device=clean.device))
+        model = current()
+        attacked = examiner(model, clean, truth, streams)
+        decisions = model.logits(torch.cat([clean, attacked])).argmax(1)
+        return float(adversary.rule.is_right(decisions, truth.repeat(2)).double().mean())
+
+    return fit(weights, loss, len(frames), score, replace(SCHEDULE, epochs=epochs), seed, "hardening", journal)
