@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
@@ -5,7 +7,9 @@ from torch import nn
 import fadeproof as fp
 from fadeproof.core.power import inner, unit
 from fadeproof.core.seeds import seeded
+from fadeproof.receivers import tracing
 from fadeproof.receivers.fast import gradient_copy
+from fadeproof.receivers.kernels import Stack
 from fadeproof.receivers.networks import cnn1d, cnn2d
 
 from toys import noise
@@ -53,6 +57,35 @@ class SharedConvolution(nn.Module):
         return self.last(x.flatten(1))
 
 
+class Branched(nn.Module):
+    """A skip that is read twice, even kernels, a stride, in-place sums, a size taken from the batch, and a softmax."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(1, 6, (2, 4), padding=(0, 3)), nn.Conv2d(6, 6, (1, 3), padding="same")
+        self.third, self.strided = nn.Conv1d(6, 6, 5, padding=2, bias=False), nn.Conv1d(6, 6, 3, stride=2)
+        self.dense, self.norm, self.last = nn.Linear(6 * 17 + 6, 9), nn.BatchNorm1d(9), nn.Linear(9, 4)
+
+    def forward(self, x):
+        skip = self.first(x[:, None]).relu_()
+        x = self.second(skip)
+        x += skip
+        x = nn.functional.relu(x).view(x.size(0), 6, -1)
+        x = torch.cat([self.strided(self.third(x) + x).flatten(1), skip.mean((2, 3))], dim=1)
+        return self.last(nn.functional.gelu(self.norm(self.dense(x)))).softmax(1)
+
+
+class Gated(nn.Module):
+    """Takes another path on batches that hold a spike, as no probe frame does."""
+
+    def __init__(self):
+        super().__init__()
+        self.usual, self.spiked = nn.Linear(64, 4), nn.Linear(64, 4)
+
+    def forward(self, x):
+        return (self.spiked if x.abs().max() > 4 else self.usual)(x.flatten(1))
+
+
 def receiver_of(build):
     with seeded("fast"):
         module = build()
@@ -88,6 +121,25 @@ def test_the_copy_agrees_with_the_module_on_other_frames(name, precision, error,
     expected = logits_and_gradient(lambda x: receiver.module.eval()(receiver.inputs(x)), noise(9, seed=1))
     assert (logits - expected[0]).norm() <= error * expected[0].norm()
     assert inner(unit(gradient), unit(expected[1])).median() >= cosine
+
+
+@pytest.mark.parametrize("frames", [1, 3, 70])
+@pytest.mark.parametrize("build", [BUILDERS["cnn1d"], BUILDERS["cnn2d"], Branched])
+def test_a_tape_gives_every_frame_the_modules_own_gradient_at_any_batch_size(build, frames, monkeypatch):
+    monkeypatch.setitem(tracing._MAX_BATCH, "cpu", 32)  # so that 70 frames are split
+    receiver = replace(receiver_of(build), output="probabilities" if build is Branched else "logits")
+    copy = gradient_copy(receiver, noise(3), "float32")
+    assert any(isinstance(call.function, Stack) for call in copy.tape)
+    for found, expected in zip(
+        *(logits_and_gradient(f, noise(frames, seed=1)) for f in (copy, copy.exact)), strict=True
+    ):
+        assert ((found - expected).norm(dim=1) <= 1e-3 * expected.norm(dim=1)).all()
+
+
+def test_a_path_that_depends_on_the_samples_is_not_recorded():
+    copy, spiked = gradient_copy(receiver_of(Gated), noise(16)), noise(2) * torch.eye(32)[0]
+    assert copy.tape is None
+    torch.testing.assert_close(copy(spiked), copy.receiver.logits(spiked))
 
 
 def test_a_copy_that_disagrees_is_dropped():

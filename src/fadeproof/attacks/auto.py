@@ -58,7 +58,7 @@ def _run(view: View, goal: Goal, budget: Tensor, targets: int, apgd_only: bool) 
     from pyautoattack import AutoAttack
 
     assert view.model.copy is not None
-    exact = replace(view.model, copy=replace(view.model.copy, rewrite=None, batch_size=view.model.receiver.batch_size))
+    exact = replace(view.model, copy=view.model.copy.exact)
     objective, labels = Objective.of(view, goal), view.labels
     values, device = 2 * view.samples, budget.device
     width = math.isqrt(values)

@@ -11,7 +11,7 @@ from fadeproof.attacks.loop import Reading
 from fadeproof.core.power import divide, inner, norm, scaled, unit
 
 # These and the race's schedule were tuned on validation frames, over three networks. The optimum is broad.
-_MOMENTUM = 0.25
+_MOMENTUM = 0.33
 _MAX_GROWTH = 1.6  # of the length in one step
 _LENGTH_DAMPING = 0.82
 _MIN_COSINE = 0.5  # a flatter ray is taken to meet the boundary at this angle
@@ -64,7 +64,7 @@ class Search:
         is_close = (on_old_ray - length).abs() < _CLOSE * length
         self.hope = torch.where(is_close, on_old_ray * divide(along.clamp(min=0), steepness) ** 2, 0)
         on_new_ray = divide(along * length - value, torch.maximum(inner(slope, direction), floor))
-        wanted = torch.lerp(length, torch.lerp(on_old_ray, on_new_ray, 0.36), _LENGTH_DAMPING)
+        wanted = torch.lerp(length, torch.lerp(on_old_ray, on_new_ray, 0.5), _LENGTH_DAMPING)
         wanted = 1.005 * wanted.clamp(length / _MAX_GROWTH, length * _MAX_GROWTH)
         return scaled(direction, torch.minimum(wanted, self.best_length * (1 + slack)).minimum(self.longest))
 

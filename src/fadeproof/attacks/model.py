@@ -1,5 +1,6 @@
 """A receiver as the adversary can run it, with every call counted."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -58,7 +59,7 @@ class Model:
             rows = (logits.topk(2).values[:, 1] < _UNDERFLOW).nonzero()[:, 0]
             with torch.no_grad():
                 for batch in rows.split(self.receiver.batch_size) if len(rows) else ():
-                    inner = self._reordered(replace(self.copy, rewrite=None)(received[batch]))
+                    inner = self._reordered(self.copy.exact(received[batch]))
                     agrees = inner.argmax(1) == logits[batch].argmax(1)  # the decision stays the model's own
                     logits[batch] = torch.where(agrees[:, None], inner, logits[batch])
         return logits
@@ -72,14 +73,16 @@ class Model:
         assert self.copy is not None
         all_logits, all_gradients, start = [], [], 0
         # oneDNN compiles its kernels again for every new batch size, so sizes are padded to a few that recur.
-        multiple = 2 if received.is_cuda else min(32, max(2, self.copy.batch_size // 16))
+        multiple = 2 if received.is_cuda else min(32, max(2, self.copy.batch_size // 32))
         with torch.enable_grad(), self.receiver.evaluating():
             # Equal batches, since a small last one costs almost as much as a full one.
-            for batch in received.detach().tensor_split(max(1, round(len(received) / self.copy.batch_size))):
+            for batch in received.detach().tensor_split(max(1, math.ceil(len(received) / self.copy.batch_size))):
                 padded = filled(batch, multiple).requires_grad_()
                 logits = self._reordered(self.copy(padded))[: len(batch)]
                 weights = weigh(logits.detach(), slice(start, start := start + len(batch)))
-                passes = [torch.autograd.grad(logits, padded, w, retain_graph=len(weights) > 1)[0] for w in weights]
+                # Weights passed as `grad_outputs` would make torch import sympy, which takes longer than a small audit.
+                sums = [(logits * own).sum() for own in weights]
+                passes = [torch.autograd.grad(total, padded, retain_graph=len(sums) > 1)[0] for total in sums]
                 all_logits.append(logits.detach())
                 all_gradients.append(torch.stack(passes)[:, : len(batch)])
         gradients = torch.view_as_real(torch.cat(all_gradients, 1).resolve_conj()).nan_to_num_(0, 0, 0)

@@ -60,7 +60,8 @@ class Split:
             return known[torch.searchsorted(known, found).clamp(max=len(known) - 1)] == found
 
         probe = frames[torch.linspace(0, len(frames) - 1, min(len(frames), _PROBED_FRAMES)).long()]
-        seen = were_seen(frames) if were_seen(probe).any() else torch.zeros(len(frames), dtype=torch.bool)
+        is_other_data = len(frames) > 16 * _PROBED_FRAMES and not were_seen(probe).any()
+        seen = torch.zeros(len(frames), dtype=torch.bool) if is_other_data else were_seen(frames)
         return frames[seen], frames[~seen]
 
 

@@ -75,7 +75,7 @@ def _changes(model: Model, objective: Objective, probe: Tensor, directions: Tens
     assert model.copy is not None
     length = norm(probe) * 10 ** (psr_db / 20)
     received = probe + torch.stack([scaled(directions, length), -scaled(directions, length)])
-    exact = replace(model.copy, rewrite=None)
+    exact = model.copy.exact
     with torch.no_grad():
         logits = torch.cat([exact(batch) for batch in received.flatten(0, 2).split(model.receiver.batch_size)])
     ahead, behind = objective.value(logits.unflatten(0, received.shape[:3]))

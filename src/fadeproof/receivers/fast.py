@@ -9,10 +9,12 @@ from torch import Tensor, nn
 
 from fadeproof.core.devices import has_fast_bfloat16
 from fadeproof.core.power import inner, unit
-from fadeproof.receivers.outputs import unsquashed
+from fadeproof.receivers.fusing import fused
+from fadeproof.receivers.outputs import Network, unsquashed
 from fadeproof.receivers.receiver import Receiver, copy_of
 from fadeproof.receivers.rewrites import Accelerated, Passable
-from fadeproof.receivers.tracing import RECURRENT, Trace
+from fadeproof.receivers.tape import Call, play, record
+from fadeproof.receivers.tracing import RECURRENT, Trace, batch_size_for
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 _BFLOAT16_PAYS_FROM = 500_000  # multiplications a frame; below this the casts cost more than they save
@@ -29,6 +31,12 @@ class GradientCopy:
     rewrite: Accelerated | None = None
     is_recurrent: bool = False
     straight_through: bool = False
+    tape: list[Call] | None = None  # where the network can be recorded, its fused calls stand in for it
+
+    @property
+    def exact(self) -> "GradientCopy":
+        """The network as it is, at its own precision."""
+        return replace(self, rewrite=None, tape=None, batch_size=self.receiver.batch_size)
 
     @property
     def description(self) -> str:
@@ -38,12 +46,28 @@ class GradientCopy:
 
     def __call__(self, received: Tensor) -> Tensor:
         inputs = self.receiver.inputs(received)
+        if self.tape and self.rewrite:
+            with self.rewrite.autocast(received.device):
+                return play(self.tape, inputs)
         with self.receiver.evaluating(), ExitStack() as modes:
             if self.straight_through or (self.is_recurrent and received.is_cuda):
                 modes.enter_context(Passable(self.straight_through))
             if self.rewrite is not None:
                 modes.enter_context(self.rewrite.running(received.device))
-            return unsquashed(self.receiver.module, inputs, self.receiver.output or "logits", self.receiver.classes)
+            return self._logits(self.receiver.module, inputs)
+
+    def _logits(self, network: Network, inputs: Tensor) -> Tensor:
+        return unsquashed(network, inputs, self.receiver.output or "logits", self.receiver.classes)
+
+    def recorded(self, probe: Tensor) -> "GradientCopy":
+        """This copy played from a tape, which is recorded on a batch of another size than the probe's."""
+        assert self.rewrite is not None
+        inputs = self.receiver.inputs(probe[:1].expand(5 if len(probe) == 3 else 3, -1))
+        with self.receiver.evaluating():
+            tape = fused(record(self.receiver.module, inputs, self._logits), self.rewrite, self.batch_size)
+        # The convolutions split their own batches, and the dense layers after them do better on larger ones.
+        fits = batch_size_for(max(call.shape.numel() for call in tape) // len(inputs), probe.device, self.rewrite.dtype)
+        return replace(self, tape=tape, batch_size=min(fits, 4 * self.batch_size))
 
 
 def gradient_copy(
@@ -67,9 +91,12 @@ def gradient_copy(
         for dtype in _dtypes(trace, probe.device, precision):
             rewrite = Accelerated(dtype, outputs, trace)
             candidate = replace(original, rewrite=rewrite, batch_size=trace.batch_size(probe.device, dtype))
-            with suppress(Exception):  # whatever the user's code makes of the rewritten layers
-                if _agree(_logits_and_gradient(candidate, probe, expected[0]), expected):
-                    return candidate
+            can_record = not (probe.is_cuda or is_recurrent or straight_through)
+            for records in (True, False) if can_record else (False,):
+                with suppress(Exception):  # whatever the user's code makes of the rewritten layers
+                    tried = candidate.recorded(probe) if records else candidate
+                    if _agree(_logits_and_gradient(tried, probe, expected[0]), expected):
+                        return tried
     return original
 
 

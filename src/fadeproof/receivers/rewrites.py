@@ -60,19 +60,26 @@ class Accelerated(TorchFunctionMode):
             F.max_pool1d: _max_pool1d,
             F.max_pool2d: _max_pool2d,
             Tensor.view: _view,
-            **{f: partial(_reshaping, f) for f in (Tensor.flatten, torch.flatten, Tensor.reshape, torch.reshape)},
+            **{f: partial(in_any_layout, f) for f in (Tensor.flatten, torch.flatten, Tensor.reshape, torch.reshape)},
         }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self._rules.get(func, func)(*args, **(kwargs or {}))
+        return self.rule_for(func)(*args, **(kwargs or {}))
+
+    def rule_for(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return self._rules.get(function, function)
+
+    def autocast(self, device: torch.device) -> torch.autocast:
+        """For the layers that there is no rule for."""
+        return torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 
     @contextmanager
     def running(self, device: torch.device) -> Iterator[None]:
-        """This mode, with autocast for the layers that it has no rule for."""
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16), self:
+        with self.autocast(device), self:
             yield
 
-    def _prepared(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+    def prepared(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+        """A layer's weight and bias in `dtype`, with its batch norm folded in and a convolution's made 2-D."""
         if ready := self._weights.get(id(weight)):
             return ready
         key, is_stored = id(weight), self._frozen and isinstance(weight, nn.Parameter)
@@ -92,7 +99,7 @@ class Accelerated(TorchFunctionMode):
 
     def _conv2d(self, x: Tensor, weight: Tensor, bias: Tensor | None = None, *options: Any, **named: Any) -> Tensor:
         x = x.to(self.dtype).contiguous(memory_format=torch.channels_last)
-        return F.conv2d(x, *self._prepared(weight, bias, self.dtype), *options, **named)
+        return F.conv2d(x, *self.prepared(weight, bias, self.dtype), *options, **named)
 
     def _conv1d(
         self,
@@ -107,48 +114,71 @@ class Accelerated(TorchFunctionMode):
         options = _row(1, stride), _row(0, padding), _row(1, dilation), groups
         return self._conv2d(x.unsqueeze(2), weight, bias, *options).squeeze(2)
 
+    def dtype_of_dense(self, weight: Tensor) -> torch.dtype:
+        return torch.float32 if len(weight) == self.outputs else self.dtype  # a margin is a small gap of large logits
+
     def _linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if len(weight) != self.outputs:
-            return F.linear(x.to(self.dtype), *self._prepared(weight, bias, self.dtype))
-        with torch.autocast(x.device.type, enabled=False):  # a margin is a small difference of large logits
-            return F.linear(x.float(), *self._prepared(weight, bias, torch.float32))
+        dtype = self.dtype_of_dense(weight)
+        with torch.autocast(x.device.type, enabled=False):
+            return F.linear(x.to(dtype), *self.prepared(weight, bias, dtype))
+
+    def has_folded(self, running_mean: Tensor) -> bool:
+        return id(running_mean) in self._folded
 
     def _batch_norm(self, x: Tensor, mean: Tensor, *more: Any, **named: Any) -> Tensor:
-        return x if id(mean) in self._folded else F.batch_norm(x, mean, *more, **named)
+        return x if self.has_folded(mean) else F.batch_norm(x, mean, *more, **named)
 
 
 def _or(tensor: Tensor | None, default: float) -> Tensor | float:
     return default if tensor is None else tensor.detach()
 
 
+def each(setting: Any, axes: int) -> tuple[Any, ...]:
+    """A layer's setting for each of its axes, from one for all."""
+    values = (setting,) if isinstance(setting, int | str) else tuple(setting)
+    return values * axes if len(values) == 1 else values
+
+
 def _row(across: int, along: Any) -> Any:
     """A 1-D layer's setting for the same layer on an image of one row."""
-    return along if isinstance(along, str) else (across, along if isinstance(along, int) else along[0])
+    return along if isinstance(along, str) else (across, *each(along, 1))
+
+
+def larger_of_pairs(x: Tensor) -> Tensor:
+    """Max pooling by two along the last axis, several times faster than the general kernel with its int64 indices."""
+    return torch.maximum(x[..., ::2], x[..., 1::2])
+
+
+def to_the_larger(gradient: Tensor, x: Tensor) -> Tensor:
+    """The gradient for x, from that for `larger_of_pairs(x)`."""
+    spread = torch.empty_like(x)
+    first, second = spread[..., ::2], spread[..., 1::2]
+    torch.ops.aten.threshold_backward.grad_input(gradient, x[..., 1::2] - x[..., ::2], 0, grad_input=second)
+    torch.sub(gradient, second, out=first)
+    return spread
 
 
 class _LargerOfPairs(torch.autograd.Function):
-    """Max pooling by two along the last axis, several times faster than the general kernel with its int64 indices."""
-
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
         context.save_for_backward(x)
-        return torch.maximum(x[..., ::2], x[..., 1::2])
+        return larger_of_pairs(x)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
-        (x,) = context.saved_tensors
-        spread = torch.empty_like(x)
-        first, second = spread[..., ::2], spread[..., 1::2]
-        torch.ops.aten.threshold_backward.grad_input(gradient, x[..., 1::2] - x[..., ::2], 0, grad_input=second)
-        torch.sub(gradient, second, out=first)
-        return spread
+        return to_the_larger(gradient, *context.saved_tensors)
 
 
-def _max_pool2d(x: Tensor, size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, **named: Any) -> Tensor:
-    in_pairs = size == (stride or size) == (1, 2) and padding in (0, (0, 0)) and dilation in (1, (1, 1))
-    if in_pairs and x.shape[-1] % 2 == 0 and not x.is_cuda:
+def pools_pairs(axes: int, size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, **_: Any) -> bool:
+    """Whether these settings of a max pooling over this many axes take the larger of each pair along the last."""
+    is_plain = not any(each(padding, axes)) and max(each(dilation, axes)) == 1
+    return is_plain and each(size, axes) == each(stride or size, axes) == (1, 2)[-axes:]
+
+
+def _max_pool2d(x: Tensor, *options: Any, **named: Any) -> Tensor:
+    if pools_pairs(2, *options, **named) and x.shape[-1] % 2 == 0 and not x.is_cuda:
         return _LargerOfPairs.apply(x)  # type: ignore[no-untyped-call]
-    return F.max_pool2d(x, size, stride, padding, dilation, **named)
+    return F.max_pool2d(x, *options, **named)
 
 
 def _max_pool1d(x: Tensor, size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, **named: Any) -> Tensor:
@@ -158,10 +188,10 @@ def _max_pool1d(x: Tensor, size: Any, stride: Any = None, padding: Any = 0, dila
 
 def _view(x: Tensor, *shape: Any) -> Tensor:
     """`view` refuses channels-last tensors, which the module's author never expected."""
-    return x.view(*shape) if isinstance(shape[0], torch.dtype) else _reshaping(Tensor.reshape, x, *shape)
+    return x.view(*shape) if isinstance(shape[0], torch.dtype) else in_any_layout(Tensor.reshape, x, *shape)
 
 
-def _reshaping(function: Callable[..., Tensor], x: Tensor, *options: Any, **named: Any) -> Tensor:
+def in_any_layout(function: Callable[..., Tensor], x: Tensor, *options: Any, **named: Any) -> Tensor:
     """Send the gradient back in the layout of x: kernels that mix two layouts are thirty times slower."""
     if x.requires_grad and not x.is_contiguous():
         shape, strides = x.shape, torch.empty_like(x, device="meta").stride()

@@ -60,6 +60,10 @@ class Trace(TorchFunctionMode):
         }
 
     def batch_size(self, device: torch.device, dtype: torch.dtype) -> int:
-        """Frames a batch: a power of two that follows from the model alone, so that runs repeat."""
-        fits = max(8, _BATCH_BYTES[device.type] // (self.widest * dtype.itemsize))
-        return min(_MAX_BATCH[device.type], 2 ** (3 * fits // 2).bit_length() // 2)
+        return batch_size_for(self.widest, device, dtype)
+
+
+def batch_size_for(widest: int, device: torch.device, dtype: torch.dtype) -> int:
+    """Frames a batch: a power of two that follows from the widest activation alone, so that runs repeat."""
+    fits = max(8, _BATCH_BYTES[device.type] // (widest * dtype.itemsize))
+    return min(_MAX_BATCH[device.type], 2 ** (3 * fits // 2).bit_length() // 2)

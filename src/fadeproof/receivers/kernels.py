@@ -1,0 +1,122 @@
+"""Stacks of frozen convolutions on oneDNN's fused kernels, with their gradient for the input alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fadeproof.receivers.rewrites import larger_of_pairs, to_the_larger
+
+_ONE = [1, 1]
+
+
+class _Filter:
+    """A convolution at stride 1, with its weights in the layout that the kernel would otherwise make at every call."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, padding: Sequence[int]) -> None:
+        geometry, typical = (list(padding), _ONE, _ONE, 1), [32, weight.shape[1], weight.shape[2], 64 + weight.shape[3]]
+        self.layer = (
+            torch.ops.mkldnn._reorder_convolution_weight(weight.contiguous(), *geometry, typical),
+            bias,
+            *geometry,
+        )
+
+    def __call__(self, x: Tensor, plus: Tensor | None, rectifies: bool = False) -> Tensor:
+        kernel = torch.ops.mkldnn._convolution_pointwise
+        if plus is None:
+            return kernel.default(x, *self.layer, "relu" if rectifies else "none", [], "")
+        return kernel.binary(x, plus, *self.layer, "add", None, "relu" if rectifies else None, [], None)
+
+
+class Convolution:
+    """pool(relu(conv(x) + skip)) on channels-last images (B, C, H, W). Each part but the first may be absent.
+
+    The gradient for x is a convolution too: with the weights transposed and flipped, and the padding that is left.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, padding: tuple[int, ...], rectifies: bool, pools: bool):
+        self.weight, self.padding, self.rectifies, self.pools = weight, padding, rectifies, pools
+        rest = [size - 1 - used for size, used in zip(weight.shape[2:], padding, strict=True)]
+        self._ahead, self._back = _Filter(weight, bias, padding), _Filter(weight.transpose(0, 1).flip(2, 3), None, rest)
+
+    def forward(self, x: Tensor, skip: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The result, and the same before pooling."""
+        whole = self._ahead(x, skip, self.rectifies)
+        return larger_of_pairs(_bits(whole)).view(self.weight.dtype) if self.pools else whole, whole
+
+    def gated(self, gradient: Tensor, y: Tensor, whole: Tensor) -> Tensor:
+        """The gradient for the sum, from that for the result."""
+        if not self.rectifies:
+            return gradient
+        bits = torch.ops.aten.threshold_backward.default(_bits(gradient), _bits(y), 0)
+        return (to_the_larger(bits, _bits(whole)) if self.pools else bits).view(self.weight.dtype)
+
+    def spread(self, gradient: Tensor, so_far: Tensor | None) -> Tensor:
+        """The gradient for x from that for the sum, added to what x has `so_far`."""
+        if self.weight.shape[1] > 1:
+            return self._back(gradient, so_far)
+        # A kernel with one output channel idles most of its lanes, so each tap gets a lane and they are added after.
+        taps = (gradient.movedim(1, -1).flatten(1, 2) @ self.weight.flatten(1)).mT.float()
+        size, kernel = gradient.shape[2:], self.weight.shape[2:]
+        shape = tuple(
+            length + width - 1 - 2 * used for length, width, used in zip(size, kernel, self.padding, strict=True)
+        )
+        return _sum(F.fold(taps, shape, kernel, padding=self.padding).to(gradient.dtype), so_far)
+
+
+def _bits(x: Tensor) -> Tensor:
+    """Floats as integers, which need no conversion to be compared, and are in the same order from zero up."""
+    return x.view(torch.int16 if x.element_size() == 2 else torch.int32)
+
+
+def _sum(x: Tensor, more: Tensor | None) -> Tensor:
+    return x if more is None else x + more
+
+
+class Stack:
+    """Convolutions that read the stack's inputs and each other's results. Only the last one's result leaves it.
+
+    Each layer comes with the positions of its x and its skip, counted over the inputs and then the layers.
+    """
+
+    def __init__(self, layers: Sequence[tuple[Convolution, Sequence[int]]], is_row: bool, block: int) -> None:
+        self.layers, self.is_row, self.block = layers, is_row, block
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        images = [self.image(x.unsqueeze(2) if self.is_row else x) for x in inputs]
+        if len(images[0]) <= self.block:
+            result = _Differentiable.apply(self, *images)  # type: ignore[no-untyped-call]
+        else:  # so that the activations stay in the cache
+            blocks = zip(*(x.split(self.block) for x in images), strict=True)
+            result = torch.cat([_Differentiable.apply(self, *block) for block in blocks])  # type: ignore[no-untyped-call]
+        return result.squeeze(2) if self.is_row else result
+
+    def image(self, x: Tensor) -> Tensor:
+        return x.to(self.layers[0][0].weight.dtype).contiguous(memory_format=torch.channels_last)
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, stack: Stack, *inputs: Tensor) -> Tensor:
+        results = list(inputs)
+        kept: list[Tensor | None] = []
+        for layer, sources in stack.layers:
+            y, whole = layer.forward(*(results[k] for k in sources))
+            results.append(y)
+            kept += [y, whole] if layer.rectifies else [None, None]
+        context.stack, context.inputs = stack, len(inputs)
+        context.save_for_backward(*kept)
+        return results[-1]
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        stack, kept = context.stack, context.saved_tensors
+        gradients = {context.inputs + len(stack.layers) - 1: stack.image(gradient)}
+        for k, (layer, (source, *skips)) in reversed(list(enumerate(stack.layers))):
+            gradient = layer.gated(gradients.pop(context.inputs + k), *kept[2 * k : 2 * k + 2])
+            for skip in skips:
+                gradients[skip] = _sum(gradient, gradients.get(skip))
+            gradients[source] = layer.spread(gradient, gradients.get(source))
+        return None, *(gradients[k] for k in range(context.inputs))

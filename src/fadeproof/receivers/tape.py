@@ -1,0 +1,114 @@
+"""A network's forward pass as a list of torch calls, which can be rearranged and played on other frames."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from fadeproof.receivers.outputs import Network
+
+# What a network may ask of a tensor without its path coming to depend on the samples.
+_HARMLESS = {"__get__", "__len__", "size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex"}
+_RANDOM = ("rand", "normal", "bernoulli", "uniform")
+
+
+@dataclass(eq=False)
+class Call:
+    """function(*args, **kwargs), where an argument that is a `Call` stands for its result of this `shape`."""
+
+    function: Callable[..., Tensor]
+    args: tuple[Any, ...]
+    shape: torch.Size
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """The same for a function, a method, an operator and their in-place forms."""
+        return getattr(self.function, "__name__", "").replace("__i", "").strip("_")
+
+    def become(self, function: Callable[..., Tensor], *args: Any) -> None:
+        self.function, self.args, self.kwargs = function, args, {}
+
+    def inputs(self) -> list["Call"]:
+        found: list[Call] = []
+        _mapped((*self.args, *self.kwargs.values()), Call, found.append)
+        return found
+
+
+def _mapped(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)([_mapped(item, kind, change) for item in value])
+    return change(value) if isinstance(value, kind) else value
+
+
+class NotRepeatable(Exception):
+    """The pass does something that a list of calls cannot repeat."""
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self, inputs: Tensor) -> None:
+        super().__init__()
+        self.calls = [Call(Tensor.clone, (), inputs.shape)]
+        self.is_strict = False
+        self._made = {id(inputs): (inputs, self.calls[0])}  # the tensors are kept, so that their ids stay unique
+
+    def call_of(self, tensor: Tensor) -> Any:
+        """The call that made a tensor, or the tensor itself if it does not depend on the input."""
+        return self._made.get(id(tensor), (None, tensor))[1]
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), getattr(func, "__name__", "")
+        named = {key: _mapped(value, Tensor, self.call_of) for key, value in (kwargs or {}).items()}
+        call = Call(func, _mapped(args, Tensor, self.call_of), getattr(result, "shape", torch.Size()), named)
+        if not call.inputs():
+            if name.startswith(_RANDOM):
+                raise NotRepeatable(name)
+        elif not isinstance(result, Tensor):
+            if self.is_strict and name not in _HARMLESS:
+                raise NotRepeatable(name)
+        elif not (result is args[0] and name.startswith("dropout")):
+            self.calls.append(call)
+            self._made[id(result)] = result, call
+        return result
+
+
+def record(network: Network, inputs: Tensor, finish: Callable[[Network, Tensor], Tensor]) -> list[Call]:
+    """The calls that `finish(network, inputs)` makes. The first stands for the input, and the last is the result.
+
+    `finish` may look at values, and is taken to choose alike on all frames. The network may not. Sizes that it
+    reads are recorded as numbers, so a tape must be checked on a batch of another size.
+    """
+    recorder = _Recorder(inputs)
+
+    def watched(x: Tensor) -> Any:
+        recorder.is_strict = True
+        returned = network(x)
+        recorder.is_strict = False
+        return returned
+
+    with torch.no_grad(), recorder:
+        last = recorder.call_of(finish(watched, inputs))
+    if not isinstance(last, Call):
+        raise NotRepeatable("its result comes from outside torch")
+    return needed_for(last, recorder.calls)
+
+
+def needed_for(last: Call, calls: list[Call]) -> list[Call]:
+    """Those of these calls that `last` depends on, in order."""
+    needed = {last}
+    for call in reversed(calls):
+        if call in needed:
+            needed.update(call.inputs())
+    return [call for call in calls if call in needed]
+
+
+def play(calls: list[Call], inputs: Tensor) -> Tensor:
+    """The result of the last call, when the first gives `inputs`."""
+    results = {calls[0]: inputs}
+    for call in calls[1:]:
+        named = {key: _mapped(value, Call, results.get) for key, value in call.kwargs.items()}
+        results[call] = call.function(*_mapped(call.args, Call, results.get), **named)
+    return results[calls[-1]]
