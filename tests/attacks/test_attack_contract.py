@@ -12,7 +12,9 @@ from toys import CLASSES, tones, trained_cnn, view_of
 
 LEVELS = 10 ** (torch.tensor([[-9.0], [-3.0]]) / 10)
 ONE_FOR_ALL = ("pca", "universal")
-NAMES = [name for name in ATTACKS if name != "autoattack"]  # which takes minutes, and has tests of its own
+NAMES = list(ATTACKS)
+SETTINGS = {"autoattack": {"targets": 1, "apgd_only": True}}  # its other parts take minutes
+MAY_SEND_LESS = ("min-power", "query", "autoattack")
 
 
 def fresh_view(channel, count=40):
@@ -21,7 +23,7 @@ def fresh_view(channel, count=40):
 
 def waveforms(name, view, goal=None):
     budgets = LEVELS * energy(view.frames)
-    sent = ATTACKS[name](view, goal or Goal(), budgets)
+    sent = ATTACKS[name](view, goal or Goal(), budgets, **SETTINGS.get(name, {}))
     return sent.sent * (energy(sent.sent) <= budgets)[..., None] if isinstance(sent, LeastPower) else sent
 
 
@@ -35,12 +37,15 @@ def test_it_spends_the_budget_repeats_and_does_not_depend_on_its_batch(name):
     sent = waveforms(name, view)
     spent = energy(sent) / (LEVELS * energy(view.frames))
     assert spent.max() <= 1 + 1e-5
-    assert name in ("min-power", "query") or spent.min() >= 1 - 1e-5
+    assert name in MAY_SEND_LESS or spent.min() >= 1 - 1e-5
     assert waveforms(name, fresh_view("multipath", 12)).equal(sent)
     rows = torch.tensor([7, 2, 11, 4])
     part = waveforms(name, fresh_view("multipath", 12)[rows])
     assert (energy(part) / energy(sent[:, rows])).nanmedian() == pytest.approx(1, abs=0.023)  # 0.1 dB
-    assert inner(unit(part[-1]), unit(sent[-1, rows])).max() > 0.999
+    if name == "autoattack":  # the reference code draws its random starts for a whole batch, so only verdicts repeat
+        assert (decisions(view[rows], part) != view.labels[rows]).equal((decisions(view, sent) != view.labels)[rows])
+    else:
+        assert inner(unit(part[-1]), unit(sent[-1, rows])).max() > 0.999
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in JAMMERS])
@@ -50,7 +55,7 @@ def test_with_no_channel_it_beats_noise(name):
     assert lost >= by_noise + (2 if name in ONE_FOR_ALL else 20)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in (*JAMMERS, *ONE_FOR_ALL)])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in (*JAMMERS, *ONE_FOR_ALL, "autoattack")])
 def test_a_target_draws_decisions_to_it(name):
     view = fresh_view("none")
     view = view[view.rows[view.labels != 4]]

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from scipy import optimize
 
 import fadeproof as fp
 from fadeproof.attacks import Goal, min_power
-from fadeproof.core.power import energy
+from fadeproof.core.power import energy, unit
 
 import toys
 from toys import CLASSES, least_energy, linear, matrices, noise, view_of
@@ -45,6 +46,21 @@ def test_a_targeted_search_nears_the_optimum_of_the_quadratic_programme():
         )
         optimum.append(optimize.minimize(lambda w: w @ w, np.zeros(64), jac=lambda w: 2 * w, constraints=leads).fun)
     assert np.median(10 * np.log10(energy(sent).numpy() / optimum)) < 0.1
+
+
+class EnergyDetector(torch.nn.Module):
+    """Class 0 below an energy of 1, with a score that saturates as a network's does."""
+
+    def forward(self, x):
+        level = (x.square().sum((1, 2)).log() / 2).tanh()
+        return torch.stack([-level, level], 1)
+
+
+def test_a_small_quiet_region_is_not_jumped_over():
+    frames = unit(noise(30)) * torch.logspace(0.2, 2, 30)[:, None]
+    view = view_of(fp.Receiver(EnergyDetector(), "noise,signal", "none"), frames)
+    excess_db = 10 * torch.log10(energy(min_power(view, Goal(0), None).sent) / (energy(frames).sqrt() - 1) ** 2)
+    assert -0.01 < excess_db.min() <= excess_db.max() < 0.2
 
 
 def test_it_is_at_least_as_strong_as_foolboxs_ddn_on_the_bundled_classifier():

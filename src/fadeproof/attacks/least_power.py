@@ -9,9 +9,11 @@ from fadeproof.attacks.loop import Gradient, Reading, climb
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.race import MAX_ARRIVED_PSR_DB, linearise, race, reference_length
 from fadeproof.attacks.view import Goal, View
-from fadeproof.core.power import divide, norm, scaled, unit
+from fadeproof.core.power import divide, energy, norm, scaled, unit, with_energy
 
 SOFTNESS = 0.1
+_SUBSTITUTE_SHARE = 0.25  # of the frame's energy
+_REGULARISERS = (0.5, 0.15, 0.04, 0.01, 1e-3, 1e-5)  # of the channel's mean gain
 _OVERSHOOTS = (0.001, 0.005, 0.02, 0.06, 0.2, 0.5, 1.0)
 _SAFE_MARGIN = 1e-6  # relative: above the rounding that another batch size changes
 
@@ -25,27 +27,45 @@ def least_power(view: View, goal: Goal) -> Tensor:
     objective = Objective.of(view, goal, SOFTNESS)
     sent = torch.zeros_like(view.frames)
 
-    def try_again(rows: Tensor, gradient: Gradient, turns: int, swing: float) -> None:
+    def try_again(rows: Tensor, gradient: Gradient, turns: int, swing: float, start: Tensor | None = None) -> None:
         if len(rows):
-            sent[rows] = shorter_of(
-                sent[rows], bracket(view[rows], objective[rows], gradient, view.turns(turns), swing)
-            )
+            found = bracket(view[rows], objective[rows], gradient, view.turns(turns), swing, start)
+            sent[rows] = shorter_of(sent[rows], found)
+
+    def hard() -> Tensor:
+        return view.rows[(norm(sent) == 0) | (norm(sent) > 0.8 * reference_length(view))]
 
     if view.model.copy is not None:
         boundaries = linearise(view, objective)
         for lap in range(view.turns(1)):  # a longer race gains little: what is left to find lies in other basins
             search = race(view, objective, *boundaries, lap)
             sent = shorter_of(sent, lengthen(view, objective, search.best, search.best_rise))
+    from_scores = FromScores(max(24, 3 * view.samples // 16))
     if view.model.trusted:
-        try_again(view.rows[(norm(sent) == 0) | (norm(sent) > 0.8 * reference_length(view))], plain, 40, 0.7)
+        try_again(hard(), plain, 40, 0.7)
     if not view.model.trusted or goal.target is None:  # a target may be out of reach, but some wrong class never is
-        try_again(
-            view.rows[(norm(sent) == 0) | (not view.model.trusted)],
-            FromScores(max(24, 3 * view.samples // 16)),
-            80,
-            0.3,
-        )
+        try_again(view.rows[(norm(sent) == 0) | (not view.model.trusted)], from_scores, 80, 0.3)
+    if len(rows := hard()):
+        start = _overwriting(view[rows], objective[rows], sent[rows])
+        sent[rows], works = shorter_of(sent[rows], start), norm(start) > 0
+        try_again(rows[works], plain if view.model.trusted else from_scores, 40, 0.3, start[works])
     return sent
+
+
+def _overwriting(view: View, objective: Objective, sent: Tensor) -> Tensor:
+    """The shortest of a few waveforms that cancel the frame, if one succeeds; else zero.
+
+    Plain cancelling finds a sensor's quiet region, which a gradient jumps over. The others leave a faint copy of
+    what `sent` makes of the frame, which a gain control brings back up.
+    """
+    channel, shortest = view.channel.best_guess, torch.zeros_like(sent)
+    substitute = with_energy(view.frames + channel.apply(sent), _SUBSTITUTE_SHARE * energy(view.frames))
+    for regulariser in _REGULARISERS:
+        for wanted in (-view.frames, substitute - view.frames):
+            tried = channel.solve(wanted, regulariser * channel.mean_gain())
+            succeeds = objective.margin(view.model.logits(view.frames + channel.apply(tried))) > 0
+            shortest = shorter_of(shortest, tried * succeeds[:, None])
+    return lengthen(view, objective, shortest, torch.zeros_like(norm(sent)))
 
 
 def shorter_of(first: Tensor, second: Tensor) -> Tensor:
@@ -54,10 +74,13 @@ def shorter_of(first: Tensor, second: Tensor) -> Tensor:
     return torch.where(takes_second[:, None], second, first)
 
 
-def bracket(view: View, objective: Objective, gradient: Gradient, turns: int, swing: float) -> Tensor:
-    """A slow search from a random start, which needs no more than a rough gradient."""
+def bracket(
+    view: View, objective: Objective, gradient: Gradient, turns: int, swing: float, start: Tensor | None = None
+) -> Tensor:
+    """A slow search, by default from a random start, which needs no more than a rough gradient."""
     reference = reference_length(view)
     sent = scaled(unit(view.streams.fork("restart").complex_normal(view.samples)), 0.03 * reference)
+    sent = sent if start is None else start
     search = Search.starting(sent, reference * 10 ** (MAX_ARRIVED_PSR_DB / 20))
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
