@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fadeproof.core.errors import look_up
 from fadeproof.formats import output
+from fadeproof.report.notebook import as_html
 from fadeproof.report.sections import Section
 from fadeproof.report.tables import Table, with_notes
 
@@ -31,7 +32,8 @@ class Report:
         )
 
     def _repr_html_(self) -> str:
-        return self.headline.__html__()
+        figure = next((section.figure for section in self._drawn() if section.figure), None)
+        return as_html(self.headline, figure, self.record["notes"])
 
     @property
     def failed(self) -> list[dict[str, str]]:
