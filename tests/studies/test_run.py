@@ -93,6 +93,20 @@ def test_trained_and_given_models_are_ranked_on_frames_that_none_saw(study, run,
     assert "=Own/1" in open_page(tmp_path / "out" / "report.html").inner_text("#ranking-1-table")
 
 
+def test_a_hardened_model_is_what_harden_gives(study, run, tmp_path, monkeypatch):
+    hard = '[models.hard]\nharden = "linear"\nepochs = 2\npsr = -12\nchannel = "none"\nimpairments = "none"'
+    (result := run(study(WORST, hard))).save(tmp_path / "out")
+    curves = {curve["model"]: curve for curve in result.record["curves"]}
+    assert curves["hard"]["frames_sha256"] == curves["linear"]["frames_sha256"]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "plain.py").write_text((tmp_path / "nets.py").read_text().replace("from gain import GAIN", "GAIN = 1"))
+    plain, frames = fp.load_receiver("plain.py:linear", classes=toys.CLASSES, scale="none"), fp.load("frames.npz")
+    direct = fp.harden(plain, frames, epochs=2, psr_db=-12, channel="none", impairments="none").receiver
+    weights = min((tmp_path / "out" / "models").iterdir())
+    assert curves["linear"]["model_sha256"] != curves["hard"]["model_sha256"] == [direct.digest()]
+    assert fp.load_receiver("plain.py:linear", weights).digest() == direct.digest()
+
+
 def test_recurrent_layers_are_counted(study, run, tmp_path):
     (tmp_path / "nets.py").write_text(
         "from torch import nn\nclass recurrent(nn.LSTM):\n"
@@ -129,6 +143,8 @@ def test_recurrent_layers_are_counted(study, run, tmp_path):
         ("", "epochs = 3", r"models\.linear: epochs does not go with file"),
         ("", '[models.b]\narch = "cnn1"', r"models\.b\.arch: .*Did you mean 'cnn1d'"),
         ("", '[models.b]\narch = "cnn1d"\ntrained_on = "nose"', r"models\.b\.trained_on: .*Did you mean 'noise'"),
+        ("", '[models.b]\nharden = "liner"', r"models\.b\.harden: .*Did you mean 'linear'"),
+        ("", '[models.b]\nharden = "b"', r"models\.b\.harden: there is no plain model"),
         ("", '[models.b]\nfile = "b.onnx"', r"models\.b\.file: .*no such file"),
         ("", '[[models.b]]\nfile = "b.onnx"', r"models\.b: write a table for each"),
         ("", '[data.b]\npath = "frames.npz"\nsnr = "0:18"', r"data\.b: .*carry no SNR"),

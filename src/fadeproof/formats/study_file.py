@@ -79,11 +79,16 @@ class ModelTable(_Table):
     arch: Text | None = None
     epochs: Count | None = None
     trained_on: Text | None = None
+    harden: Text | None = None
+    psr: Annotated[float, Field(ge=-100, le=100)] | None = None
+    channel: Text | None = None
+    impairments: Names = []
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         loading = "weights", "classes", "scale", "layout", "front_end", "trust"
-        return self._one_of({"file": loading, "arch": ("epochs", "scale", "trained_on")})
+        hardening = "epochs", "psr", "channel", "impairments", "trained_on"
+        return self._one_of({"file": loading, "arch": ("epochs", "scale", "trained_on"), "harden": hardening})
 
 
 class Study(_Table):

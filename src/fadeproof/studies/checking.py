@@ -11,9 +11,10 @@ from fadeproof.channels import as_channel
 from fadeproof.core import plugins
 from fadeproof.core.classes import match
 from fadeproof.core.errors import InputError, look_up, require
+from fadeproof.defenses import augmenting
 from fadeproof.evaluation.rows import plan_rows
 from fadeproof.evaluation.threats import THREATS
-from fadeproof.formats.study_file import Study, nearest
+from fadeproof.formats.study_file import ModelTable, Study, nearest
 from fadeproof.ofdm import ESTIMATORS, Link, as_estimator
 from fadeproof.ofdm.networks import DENOISERS
 from fadeproof.receivers.fast import PRECISIONS
@@ -61,6 +62,8 @@ def checked_rows(study: Study, folder: Folder) -> list[tuple[str, str, str]]:
                 look_up(key, getattr(model, key) or names[0], dict.fromkeys(names))
         with at(f"models.{name}.trained_on"):
             require_among("data set", model.trained_on, study.data)
+        if model.harden:
+            _check_hardening(name, model, study, folder)
     with at("precision"):
         look_up("precision", study.precision, dict.fromkeys(PRECISIONS))
     with at("same, reject_below or rejection"):
@@ -84,6 +87,16 @@ def checked_rows(study: Study, folder: Folder) -> list[tuple[str, str, str]]:
         is_used = any(threat.model == "surrogate" for threat, _, _ in rows)
         require(is_used or not study.surrogate, 'no threat uses one. Add "surrogate" to threats.')
     return [(threat.name, name, specs.get(name, name)) for threat, name, _ in rows]
+
+
+def _check_hardening(name: str, model: ModelTable, study: Study, folder: Folder) -> None:
+    with at(f"models.{name}.harden"):
+        require_among("plain model", model.harden, {own: 0 for own, other in study.models.items() if not other.harden})
+    with at(f"models.{name}.channel"), folder.reading(*files_of(model.channel)).entered():
+        as_channel(model.channel)
+    with at(f"models.{name}.impairments"):
+        for impairment in model.impairments:
+            look_up("impairment to train with", impairment, dict.fromkeys((*augmenting.NAMES, "all", "none")))
 
 
 def _check_estimator(spec: str) -> None:

@@ -27,7 +27,7 @@ def _grouped(places: Iterable[Place], key: Callable[[Place], K]) -> dict[K, list
 def combine(grid: Grid, done: Done) -> Record:
     """A place with a failed seed is left out whole, so that every figure rests on the same seeds."""
     values = {at: [done[one] for one in cells] for at, cells in grid.attacks.items() if all(c in done for c in cells)}
-    notes = list(_notes(grid, values))
+    notes = list(_notes(grid, done, values))
     values = _with_best(values)
     by_data = _grouped(values, lambda place: place.data)
     samplers = {data: Bootstrap(value for at in own for value in values[at]) for data, own in by_data.items()}
@@ -105,9 +105,12 @@ def _sources(values: list[Value]) -> Record:
     return {key: [value["hashes"][key] for value in values] for key in values[0]["hashes"]}
 
 
-def _notes(grid: Grid, values: dict[Place, list[Value]]) -> Iterator[str]:
+def _notes(grid: Grid, done: Done, values: dict[Place, list[Value]]) -> Iterator[str]:
     """Each cell's notes once, with the models that they are about unless that is all."""
     whose: dict[str, dict[str, None]] = defaultdict(dict)
+    for (model, *_), made in grid.made.items():
+        for note in done[made]["notes"] if made in done else ():
+            whose[note][model] = None
     searched = {place[:3] for place in values if (place.threat, place.attack) == ("worst-case", "min-power")}
     for place, own in values.items():
         for value in own:

@@ -3,13 +3,16 @@
 import itertools
 import math
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fadeproof.core import progress
 from fadeproof.core.errors import require
 from fadeproof.evaluation.threats import THREATS
+from fadeproof.formats.sidecar import sidecar_of
 from fadeproof.formats.study_file import DataTable, ModelTable, Study
 from fadeproof.receivers.loading import BUNDLED
+from fadeproof.receivers.trainable import Format
 from fadeproof.studies import work
 from fadeproof.studies.cells import Cell, cell
 from fadeproof.studies.checking import at, check_classes, checked_rows, files_of, rule_of
@@ -33,7 +36,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """The cells of a study. `attacks` has one for each seed; `costs` is by (data, model), and `made` by file name."""
+    """`attacks` has a cell for each seed. `costs` is by (data, model), and `made` by (model, data, seed)."""
 
     study: Study
     attacks: dict[Place, list[Cell]]
@@ -61,7 +64,7 @@ def lay_out(study: Study, folder: Folder, device: str) -> Grid:
     given = {name: _given(name, table, coded) for name, table in study.models.items() if table.file}
     with_splits = _check_subjects(study, sets, given)
     reading = {
-        specs: coded.reading(*files) if (files := files_of(*specs)) else folder
+        specs: _reading(folder, coded, *specs)
         for specs in ((channel, spec, estimator) for channel in study.channels for _, estimator, _, spec in rows)
     }
     grid = Grid(study, {}, {}, {})
@@ -71,9 +74,16 @@ def lay_out(study: Study, folder: Folder, device: str) -> Grid:
         if table.file:
             return given[name]
         source, options = table.trained_on or data, table.model_dump(exclude_unset=True, exclude={"trained_on"})
-        label = f"training {name} on {source}, seed {seed}"
-        made = cell(label, work.trained, data=sets[source], seed=seed, device=device, **options)
-        return Model(made=grid.made.setdefault((name, source, f"seed-{seed}"), made))
+        options |= {"data": sets[source], "seed": seed, "device": device}
+        if table.arch:
+            base, made = Model(), cell(f"training {name} on {source}, seed {seed}", work.trained, **options)
+        else:
+            base = model_for(options.pop("harden"), source, seed)
+            with at(f"models.{name}.channel"):
+                options |= {"psr_db": options.pop("psr", None), "folder": _reading(folder, coded, table.channel)}
+            label = f"hardening {name} on {source}, seed {seed}"
+            made = cell(label, work.hardened, model=base, rule=rule_of(study), **options)
+        return replace(base, made=grid.made.setdefault((name, source, f"seed-{seed}"), made))
 
     for data_name, data in sets.items():
         sources = {table.trained_on or data_name for table in study.models.values() if not table.file}
@@ -95,6 +105,11 @@ def lay_out(study: Study, folder: Folder, device: str) -> Grid:
                 label = ", ".join(filter(None, [*place, f"seed {seed}"]))
                 grid.attacks.setdefault(place, []).append(cell(label, work.attacked, **shared, **options))
     return grid
+
+
+def _reading(folder: Folder, coded: Folder, *specs: str | None) -> Folder:
+    """The folder with the files that these name. If there are any, `coded` adds those that the study depends on."""
+    return coded.reading(*files) if (files := files_of(*specs)) else folder
 
 
 def _options(study: Study, threat: str) -> dict[str, Any]:
@@ -120,7 +135,9 @@ def _given(name: str, table: ModelTable, folder: Folder) -> Model:
     for key in ("file", "weights", "front_end"):
         with at(f"models.{name}.{key}"):
             spec = options[key] or ""
+            beside = sidecar_of(folder.path / Path(spec or "none").expanduser())
             folder = folder.reading(spec.rpartition(":")[0] if ".py:" in spec else spec)
+            folder = folder.reading(beside) if beside.is_file() else folder
     return Model(folder=folder, **options)
 
 
@@ -130,6 +147,8 @@ def _check_subjects(study: Study, sets: dict[str, Data], given: dict[str, Model]
     for name, model in given.items():
         with at(f"models.{name}"), model.loaded() as receiver:
             with_splits += [model] * bool(receiver.split)
+            if any(table.harden == name for table in study.models.values()):
+                Format.of(receiver)
         check_classes(study, tuple(receiver.classes), name)
     for name, data in sets.items():
         with at(f"data.{name}"):

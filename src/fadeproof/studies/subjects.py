@@ -2,21 +2,24 @@
 
 import functools
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from fadeproof.core.frames import MAX_FRAMES, Frames
+from fadeproof.core.plugins import is_plugin
 from fadeproof.core.ranges import steps
 from fadeproof.core.runs import sample_evenly
-from fadeproof.formats import model_file
 from fadeproof.formats.data import load
 from fadeproof.receivers.loading import load_receiver
 from fadeproof.receivers.receiver import Receiver
 from fadeproof.signals.generator import generate
 from fadeproof.studies.cells import Cell
 from fadeproof.studies.files import Folder
+
+_STEM = "model"
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def _loaded(data: Data, folder: Path) -> Frames:
 class Model:
     """The arguments of `load_receiver`; with no `file`, the bundled classifier.
 
-    `made` is a cell that trains, and then its value: the `content` of a model file, or of weights for `file`.
+    `made` is a cell that trains, and then its value. Its `files` replace the model's, or the weights of a `file.py`.
     """
 
     file: str | None = None
@@ -67,22 +70,25 @@ class Model:
     layout: str | None = None
     front_end: str | None = None
     trust: bool = False
-    made: Cell | dict[str, bytes] | None = None
+    made: Cell | dict[str, Any] | None = None
 
     @contextmanager
     def loaded(self) -> Iterator[Receiver]:
         """The receiver, for use while its files can be imported."""
-        with self.folder.entered(), scratch_file() as made:
+        with self.folder.entered(), tempfile.TemporaryDirectory() as scratch:
             file, weights = self.file, self.weights
             if isinstance(self.made, dict):
-                made.write_bytes(self.made["content"])
-                file, weights = (file, str(made)) if file else (str(made), None)
+                for ending, content in self.made["files"].items():
+                    Path(scratch, _STEM + ending).write_bytes(content)
+                made = str(Path(scratch, _STEM + min(self.made["files"], key=len)))
+                file, weights = (file, made) if is_plugin(file or "") else (made, None)
             options = {"scale": self.scale, "layout": self.layout, "front_end": self.front_end}
             receiver = load_receiver(file, weights, classes=self.classes, trust=self.trust, **options)
             yield replace(receiver, name="the model")
 
 
-@contextmanager
-def scratch_file() -> Iterator[Path]:
+def saved(save: Callable[[Path], None], suffix: str) -> dict[str, bytes]:
+    """The files that `save` writes for a model, by what follows its name."""
     with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder) / f"model{model_file.SUFFIX}"
+        save(Path(folder, _STEM + suffix))
+        return {path.name.removeprefix(_STEM): path.read_bytes() for path in Path(folder).iterdir()}

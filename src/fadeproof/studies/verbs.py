@@ -12,7 +12,6 @@ from fadeproof.core import progress
 from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import look_up
 from fadeproof.core.provenance import provenance
-from fadeproof.formats.model_file import SUFFIX
 from fadeproof.formats.study_file import read_study
 from fadeproof.report import study_page
 from fadeproof.studies.cells import Cell
@@ -52,7 +51,11 @@ def run_study(
     lead = f"Cells computed: {cells['computed']}. From the cache: {cells['cached']}. Failed: {len(done.failures)}."
     failures = [f"Failed: {one['cell']}: {one['cause']}" for one in cells["failed"][:_MAX_NAMED_FAILURES]]
     record |= {"lead": lead, "notes": failures + record["notes"]}
-    files = {_model_file(name, made): done[made]["content"] for name, made in grid.made.items() if made in done}
+    files = {
+        _model_file(names, made) + ending: content
+        for names, made in grid.made.items()
+        for ending, content in (done[made]["files"].items() if made in done else ())
+    }
     is_one = len(study.models) == 1 or not record["ranking"]
     table = study_page.every_row(record, record["rows"]) if is_one else study_page.ranking(record, record["ranking"])
     return Report(record, table, lambda: list(study_page.sections(record)), files)
@@ -61,7 +64,7 @@ def run_study(
 def _model_file(names: tuple[str, ...], made: Cell) -> str:
     """Where a trained model is saved. A name that will not do for a file is mended, and kept apart by its key."""
     mended = [re.sub(r"[^a-z0-9_-]", "_", name.lower())[:60] for name in names]
-    return f"models/{'.'.join(mended + [made.key[:8]] * (mended != list(names)))}{SUFFIX}"
+    return f"models/{'.'.join(mended + [made.key[:8]] * (mended != list(names)))}"
 
 
 def reproduce(

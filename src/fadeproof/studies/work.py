@@ -1,4 +1,4 @@
-"""What the cells of a study do: train a model, weigh it, and run one attack on it."""
+"""What the cells of a study do: train or harden a model, weigh it, and run one attack on it."""
 
 import time
 from collections.abc import Sequence
@@ -12,23 +12,30 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from fadeproof.api.audit import audit
+from fadeproof.api.harden import harden
 from fadeproof.api.training import train
 from fadeproof.api.verbs import as_run
 from fadeproof.core.errors import InputError, require
 from fadeproof.core.splits import Split, split
+from fadeproof.formats.model_file import SUFFIX
 from fadeproof.receivers.adapting import adapt, frames_for
 from fadeproof.studies.files import Folder
-from fadeproof.studies.subjects import Data, Model, scratch_file
+from fadeproof.studies.subjects import Data, Model, saved
 
 _TIMED_FRAMES = 256
 
 
 def trained(data: Data, **options: Any) -> dict[str, Any]:
-    """The `content` of the model file that `train` makes with these options, and its `test_accuracy`."""
+    """The `files` of the model that `train` makes with these options, and its `test_accuracy`."""
     result = train(data.load(), **options)
-    with scratch_file() as path:
-        result.save(path)
-        return {"content": path.read_bytes(), "test_accuracy": result.record["test_accuracy"]}
+    return {"files": saved(result.save, SUFFIX), "test_accuracy": result.record["test_accuracy"], "notes": []}
+
+
+def hardened(model: Model, data: Data, folder: Folder, **options: Any) -> dict[str, Any]:
+    """The `files` of the model after `harden` with these options, and the `notes` on it."""
+    with model.loaded() as receiver, folder.entered():
+        result = harden(receiver, data.load(), **options)
+        return {"files": saved(result.save, result.suffix), "notes": result.record["notes"]}
 
 
 def seen_by_any(training: Sequence[Data], models: Sequence[Model]) -> str:
@@ -71,7 +78,7 @@ def attacked(
         receiver = stack.enter_context(model.loaded())
         stand_in = replace(stack.enter_context(surrogate.loaded()), name="the surrogate") if surrogate else None
         stack.enter_context(folder.entered())
-        knows_split = receiver.split is not None
+        knows_split = receiver.split is not None and receiver.split.is_whole
         if seen:
             receiver = replace(receiver, split=Split.union([Split(seen), *filter(None, [receiver.split])]))
         result = audit(receiver, data.load(), surrogate=stand_in, **options)
