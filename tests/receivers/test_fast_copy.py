@@ -9,6 +9,7 @@ from fadeproof.core.power import inner, unit
 from fadeproof.core.seeds import seeded
 from fadeproof.receivers import tracing
 from fadeproof.receivers.fast import gradient_copy
+from fadeproof.receivers.gru import frozen_gru
 from fadeproof.receivers.kernels import Stack
 from fadeproof.receivers.networks import cnn1d, cnn2d
 
@@ -134,6 +135,20 @@ def test_a_tape_gives_every_frame_the_modules_own_gradient_at_any_batch_size(bui
         *(logits_and_gradient(f, noise(frames, seed=1)) for f in (copy, copy.exact)), strict=True
     ):
         assert ((found - expected).norm(dim=1) <= 1e-3 * expected.norm(dim=1)).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_layers": 2, "bidirectional": True}, {"bias": False, "batch_first": True}]
+)
+def test_the_frozen_gru_is_torchs(options):
+    with seeded("gru"):
+        gru, x = nn.GRU(3, 5, **options), torch.randn(7, 7, 3, requires_grad=True)
+        first = torch.randn(gru.num_layers * (1 + gru.bidirectional), 7, 5, requires_grad=True)
+    settings = gru.bias, gru.num_layers, 0.0, False, gru.bidirectional, gru.batch_first
+    results = gru(x, first), frozen_gru(torch.float32, x, first, list(gru.parameters()), *settings)
+    gradients = [torch.autograd.grad(y.cumsum(2).sin().sum() + h.square().sum(), (x, first)) for y, h in results]
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*gradients)
 
 
 def test_a_path_that_depends_on_the_samples_is_not_recorded():

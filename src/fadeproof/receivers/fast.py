@@ -101,10 +101,8 @@ def gradient_copy(
 
 
 def _dtypes(trace: Trace, device: torch.device, precision: str) -> Iterator[torch.dtype]:
-    pays = trace.multiplications >= _BFLOAT16_PAYS_FROM or trace.calls[torch.lstm]
-    if precision == "bfloat16" or (
-        precision == "auto" and has_fast_bfloat16(device) and pays and not trace.calls[torch.gru]
-    ):
+    pays = trace.multiplications >= _BFLOAT16_PAYS_FROM or trace.calls[torch.lstm] or trace.calls[torch.gru]
+    if precision == "bfloat16" or (precision == "auto" and has_fast_bfloat16(device) and pays):
         yield torch.bfloat16
     yield torch.float32
 

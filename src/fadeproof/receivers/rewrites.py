@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from fadeproof.receivers.gru import frozen_gru
 from fadeproof.receivers.tracing import RECURRENT, Trace
 
 _STEPS = {"round", "floor", "ceil", "trunc", "sign"}
@@ -52,7 +53,7 @@ class Accelerated(TorchFunctionMode):
         self._norms = trace.foldable_norms() if trace else {}
         self._folded: set[int] = set()
         self._weights: dict[int, tuple[Tensor, Tensor | None]] = {}
-        self._rules: dict[Any, Callable[..., Tensor]] = {
+        self._rules: dict[Any, Callable[..., Any]] = {
             F.conv1d: self._conv1d,
             F.conv2d: self._conv2d,
             F.linear: self._linear,
@@ -61,6 +62,7 @@ class Accelerated(TorchFunctionMode):
             F.max_pool2d: _max_pool2d,
             Tensor.view: _view,
             **{f: partial(in_any_layout, f) for f in (Tensor.flatten, torch.flatten, Tensor.reshape, torch.reshape)},
+            **({torch.gru: partial(frozen_gru, dtype)} if self._frozen else {}),
         }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
