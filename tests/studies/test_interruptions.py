@@ -60,9 +60,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_figures(study, run, tmp_p
         assert not result.result().failed
 
         monkeypatch.setattr(dask_runner, "code_digest", lambda: "another version")
-        refused = fp.run_study(path, scheduler=address, cache=tmp_path / "refused")
-        assert "another fadeproof" in refused.failed[0]["cause"]
-        assert not refused.record["rows"]
+        with pytest.raises(InputError, match="another fadeproof"):
+            fp.run_study(path, scheduler=address, cache=tmp_path / "refused")
 
 
 def test_a_scheduler_that_is_not_there_is_named(study, tmp_path, monkeypatch):

@@ -94,10 +94,19 @@ class Done:
         return one in self.seconds
 
     def record(self) -> dict[str, Any]:
-        """The `cells` entry of a results.json."""
+        """The `cells` entry of a results.json. Cells that failed only for want of another come last."""
+        failed = sorted(self.failures, key=lambda one: (any(need in self.failures for need in one.needs), one.name))
         return {
             "computed": len(self.seconds) - len(self.cached),
             "cached": len(self.cached),
             "seconds": sum(self.seconds.values()),
-            "failed": sorted(({"cell": one.name, "cause": cause} for one, cause in self.failures.items()), key=str),
+            "failed": [{"cell": one.name, "cause": self.failures[one]} for one in failed],
         }
+
+    def first_failure(self) -> str:
+        """For a message, if any cell failed."""
+        name, cause = self.record()["failed"][0].values()
+        return (
+            f"{name}: {cause} ({len(self.failures)} of the cells failed. The other {len(self.seconds)} are kept, and "
+            "the same command runs only the rest.)"
+        )

@@ -3,6 +3,7 @@
 import logging
 import pickle
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 
 from fadeproof.core import progress
@@ -29,7 +30,12 @@ def dask_workers(address: str) -> Iterator[Submit]:
             logging.getLogger(__name__).warning("%s has no workers yet. Waiting for `dask worker`.", address)
             progress.report("waiting for a worker", 0)
         executor = client.get_executor(pure=False)  # type: ignore[no-untyped-call]
-        yield lambda job: executor.submit(_on_worker, pickle.dumps(job), code_digest())
+
+        def submit(job: Job) -> Future[bytes | str]:
+            with blaming(f"--scheduler {address}", "it went away", "Finished cells are kept. Run the command again."):
+                return executor.submit(_on_worker, pickle.dumps(job), code_digest())
+
+        yield submit
 
 
 def _on_worker(job: bytes, expected: str) -> bytes | str:

@@ -64,11 +64,8 @@ class Paper:
 def carry_out(name: str, paper: Paper, request: Request, runner: Runner) -> Report:
     """Run the paper's cells, and judge its claims."""
     done = runner.run(paper.cells)
-    for cell, cause in done.failures.items():
-        raise InputError(
-            f"{cell.name}: {cause} ({len(done.failures)} of the cells failed. The other {len(done.seconds)} are "
-            "kept, and the same command runs only the rest.)"
-        )
+    if done.failures:
+        raise InputError(done.first_failure())
     claims = [claim.judged(done) for claim in paper.claims]
     with styled():
         findings = paper.present(done)

@@ -10,7 +10,7 @@ import torch
 from fadeproof.api.reports import FORMAT, Report
 from fadeproof.core import progress
 from fadeproof.core.devices import choose_device
-from fadeproof.core.errors import look_up
+from fadeproof.core.errors import InputError, look_up
 from fadeproof.core.provenance import provenance
 from fadeproof.formats.study_file import read_study
 from fadeproof.report import study_page
@@ -37,7 +37,8 @@ def run_study(
     """Run the study in a TOML file, and compare its cells. docs/studies.md describes the file.
 
     Finished cells are kept in the folder `cache`, by default fadeproof's own. They run on a Dask `scheduler`, or in so
-    many local `workers`; with 0, in this process. Cells that failed are in the result's `failed`.
+    many local `workers`; with 0, in this process. Cells that failed are in the result's `failed`;
+    if that leaves nothing to report, it is an error.
     """
     path, place, runner = Path(path).expanduser(), choose_device(device), Runner(cache, scheduler, workers)
     study = read_study(path)
@@ -48,6 +49,8 @@ def run_study(
     options, cells = {"study": str(path)} | study.model_dump(exclude_unset=True), done.record()
     record: dict[str, Any] = {"format": FORMAT, "kind": "run", "provenance": provenance(study.seeds[0], place, options)}
     record |= {"title": study.title or f"Study: {path.stem}", "cells": cells} | combine(grid, done)
+    if not record["rows"]:  # an empty report must not replace an earlier one
+        raise InputError(done.first_failure())
     lead = f"Cells computed: {cells['computed']}. From the cache: {cells['cached']}. Failed: {len(done.failures)}."
     failures = [f"Failed: {one['cell']}: {one['cause']}" for one in cells["failed"][:_MAX_NAMED_FAILURES]]
     record |= {"lead": lead, "notes": failures + record["notes"]}
