@@ -68,7 +68,7 @@ def differing_votes(smoothed, frames, device):
 
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("--frames", type=int, default=256)
+    parser.add_argument("--frames", type=int, default=128)
     parser.add_argument("--votes", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--agreement", action="store_true")

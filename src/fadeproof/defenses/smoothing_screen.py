@@ -12,7 +12,7 @@ from fadeproof.receivers.receiver import Receiver
 from fadeproof.receivers.rule import Decider
 from fadeproof.receivers.wrappers import filled
 
-SAFETY = 2  # times the largest error that a copy was seen to make
+SAFETY = 3  # times the largest error that a copy was seen to make
 _PROBE_FRAMES = 16
 _PADDING = 16  # oneDNN compiles its kernels again for every new batch size
 
