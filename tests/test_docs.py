@@ -72,7 +72,7 @@ def _write_stand_ins(folder):
     """A linear model under every name that the pages use, and frames that it gets right. Returns the two."""
     (folder / "net.py").write_text(NET)
     with seeded("docs"):
-        module = runpy.run_path(folder / "net.py")["build"]()
+        module = runpy.run_path(str(folder / "net.py"))["build"]()
     frames = fp.generate(220, snr_db=[18])
     x = rails(frames.samples).flatten(1)
     module[1].weight.data = torch.linalg.solve(x.T @ x + 50 * torch.eye(256), x.T @ torch.eye(11)[frames.labels]).T
@@ -165,7 +165,7 @@ def test_a_command_with_an_unknown_option_is_noticed():
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
 def test_the_example_prints_its_figures_and_writes_a_report(script, small, capsys):
-    runpy.run_path(script, run_name="__main__")
+    runpy.run_path(str(script), run_name="__main__")
     assert re.search(r"-\d+\.\d", capsys.readouterr().out)
     assert list(Path("fadeproof-out").rglob("report.html"))
 
