@@ -30,3 +30,12 @@ def trained(data, arch):
     if not path.exists():
         fp.train(radioml(data), arch).save(path)
     return fp.load_receiver(path)
+
+
+def on_generated(arch, samples):
+    """A network trained briefly on generated frames of this length."""
+    path = CACHE / f"generated-{samples}.{arch}.safetensors"
+    if not path.exists():
+        frames = fp.generate(min(22_000, 2**22 // samples), snr_db=[18], samples=samples, seed=1)
+        fp.train(frames, arch, epochs=4).save(path)
+    return fp.load_receiver(path)

@@ -1,6 +1,6 @@
 """The peak memory and time of an audit at 20 budgets, as the frames grow tenfold.
 
-    python benchmarks/memory.py [--frames 100000]
+    python benchmarks/scaling.py [--frames 100000]
 
 Each size runs through the command line, in a process of its own: the six default threats against a linear model, at a
 low effort. The model and the effort change the time, but the memory only by one batch.
@@ -44,10 +44,10 @@ def main():
     parser.add_argument("--frames", type=int, default=100_000)
     frames = parser.parse_args().frames
     print(hardware())
-    for count in (frames // 10, frames):
+    for count in (max(1, frames // 100_000), frames // 100, frames // 10, frames):
         with tempfile.TemporaryDirectory() as folder:
             mib, seconds = peak_mib_and_seconds(count, Path(folder))
-        print(f"{count:,} frames: {mib:,.0f} MiB, {seconds:.0f} s", flush=True)
+        print(f"{count:,} frames: {mib:,.0f} MiB, {seconds:.1f} s", flush=True)
 
 
 if __name__ == "__main__":
