@@ -21,7 +21,7 @@ from fadeproof.core.runs import sample_evenly
 from fadeproof.core.seeds import Streams, seeded
 from fadeproof.core.splits import Split, split
 from fadeproof.defenses import augmenting
-from fadeproof.defenses.adversarial import SCHEDULE, Adversary, train_adversarially
+from fadeproof.defenses.adversarial import ABOVE_HALF_DB, SCHEDULE, Adversary, train_adversarially
 from fadeproof.defenses.gains import WORST_CASE
 from fadeproof.defenses.learning import Learning
 from fadeproof.formats.journal import Checkpoint
@@ -32,7 +32,6 @@ from fadeproof.receivers.rule import Rule
 from fadeproof.receivers.trainable import Format, Trainable
 from fadeproof.receivers.training import Examples
 
-ABOVE_HALF_DB = 12  # the default budget, over the power at which the model now loses half
 MAX_EPOCHS = 10_000
 MAX_PSR_DB = 100
 _PLANNING_FRAMES, _VALIDATION_FRAMES = 256, 1024

@@ -16,6 +16,7 @@ from fadeproof.formats import output, sidecar
 from fadeproof.receivers.receiver import Receiver
 from fadeproof.receivers.trainable import Format
 from fadeproof.report import harden_tables
+from fadeproof.report.notebook import as_html
 from fadeproof.report.tables import Table
 
 if TYPE_CHECKING:
@@ -70,6 +71,19 @@ class Hardened:
     def __repr__(self) -> str:
         lines = [harden_tables.training({"training": self.record}), *self.record["notes"]]
         return "\n".join([*lines, "Call .report() to measure the gain, and .save(path) to keep the model."])
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table(), self.plot(), repr(self).splitlines())
+
+    def table(self) -> Table:
+        """The frames of each part."""
+        return Table(("Part", "Frames"), [(part, f"{count:,}") for part, count in self.record["frames"].items()])
+
+    def plot(self) -> "Figure":
+        """The validation score against epoch."""
+        from fadeproof.report.training_figure import by_epoch
+
+        return by_epoch(self.record["validation_score"], self.record["best_epoch"], "Right, clean and attacked")
 
     @property
     def suffix(self) -> str:

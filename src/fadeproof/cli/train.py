@@ -21,7 +21,7 @@ def train(
     keep_silence: options.KeepSilence = False,
     scale: Annotated[str, typer.Option(help=options.SCALE_HELP)] = "unit-power",
     epochs: Annotated[
-        int | None, typer.Option(help="By default 10 to 20, as suits the network, or more for a small set.")
+        int | None, typer.Option(help="By default 16, or 20 for cnn2d, and more for a small set.")
     ] = None,
     record_split: options.RecordSplit = True,
     seed: options.Seed = 0,

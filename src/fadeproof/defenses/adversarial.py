@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,13 +13,14 @@ from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.steps import Normalised
 from fadeproof.attacks.view import Goal, KnownChannel, Side, View
 from fadeproof.channels import Channel
-from fadeproof.core.power import divide, energy, inner, mean_spectrum, scaled, unit
+from fadeproof.core.power import divide, energy, from_db, inner, mean_spectrum, scaled, unit
 from fadeproof.core.seeds import Streams
 from fadeproof.core.training import Journal, Schedule, fit
 from fadeproof.receivers.rule import Decider
 from fadeproof.receivers.training import Examples
 
-SCHEDULE = Schedule(epochs=16, learning_rate=0.02, weight_decay=0, relative=True)
+SCHEDULE = Schedule(epochs=12, learning_rate=0.02, weight_decay=0, relative=True)
+ABOVE_HALF_DB = 12  # the default budget, over the power at which the model loses half before hardening
 _VALIDATION_STEPS = 6
 _OVERSHOOT = 1.1  # of the distance to the boundary
 _FIRST_STEP = 0.75  # of the budget's radius, at most
@@ -66,7 +66,8 @@ class Adversary:
 
 def adversarial_loss(model: Model, adversary: Adversary, frames: Tensor, labels: Tensor, streams: Streams) -> Tensor:
     """Each frame's cross-entropy, as the mean of its clean and its attacked form: (B,)."""
-    logits = model(torch.cat([frames, adversary(model, frames, labels, streams)]).requires_grad_())
+    assert model.copy is not None
+    logits = model.copy(torch.cat([frames, adversary(model, frames, labels, streams)]))
     right = adversary.rule.like(labels, model.classes)
     return -logits.log_softmax(1).unflatten(0, (2, -1)).masked_fill(~right, -torch.inf).logsumexp(2).mean(0)
 
@@ -84,14 +85,12 @@ def train_adversarially(
 ) -> list[float]:
     """Fit the `weights` of the model that `current()` gives, and return each epoch's validation score.
 
-    The score is the mean of the clean accuracy and that under a longer attack. Every class counts equally in the loss,
-    since the cheapest way to be robust is to give up a rare one.
+    The score is the mean of the clean accuracy and that under a longer attack, at budgets spread over the 12 dB below
+    the adversary's. A frame of a class of n counts 1 / sqrt(n) in the loss, since a rare class is the cheapest to lose.
     """
     frames, labels = train
-    counts = labels.bincount()
-    importance = len(labels) / (counts[labels] * (counts > 0).sum())
-
-    examiner = replace(adversary, steps=_VALIDATION_STEPS, step=partial(Normalised, size=2 / _VALIDATION_STEPS))
+    importance = labels.bincount()[labels].rsqrt()
+    importance /= importance.mean()
 
     def loss(rows: Tensor) -> Tensor:
         streams = Streams.of(int(torch.randint(2**62, ())), "hardening", rows)
@@ -102,7 +101,12 @@ def train_adversarially(
         clean, truth = validation
         streams = Streams.of(seed, "validation", torch.arange(len(clean), device=clean.device))
         model = current()
-        attacked = examiner(model, clean, truth, streams)
+        shares = from_db(-ABOVE_HALF_DB * streams.fork("budget").uniform(1)[:, 0])
+
+        def step(budget: Tensor) -> Step:
+            return Normalised(shares * budget, 2 / _VALIDATION_STEPS)
+
+        attacked = replace(adversary, steps=_VALIDATION_STEPS, step=step)(model, clean, truth, streams)
         decisions = model.logits(torch.cat([clean, attacked])).argmax(1)
         return float(adversary.rule.is_right(decisions, truth.repeat(2)).double().mean())
 
