@@ -32,6 +32,7 @@ class Schedule:
     learning_rate: float = 3e-3
     weight_decay: float = 0.01
     relative: bool = False
+    max_gradient_norm: float | None = None
 
     def epochs_for(self, examples: int) -> int:
         """`epochs`, or more for a set so small that it needs further passes to get enough steps."""
@@ -92,6 +93,8 @@ def fit(
             optimiser.zero_grad()
             with torch.enable_grad():
                 loss(rows[batch]).backward()
+            if schedule.max_gradient_norm:
+                nn.utils.clip_grad_norm_(module.parameters(), schedule.max_gradient_norm)
             optimiser.step()
             rate.step()
             if ends_epoch := batch == batches - 1:

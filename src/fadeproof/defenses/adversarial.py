@@ -19,7 +19,7 @@ from fadeproof.core.training import Journal, Schedule, fit
 from fadeproof.receivers.rule import Decider
 from fadeproof.receivers.training import Examples
 
-SCHEDULE = Schedule(epochs=12, learning_rate=0.02, weight_decay=0, relative=True)
+SCHEDULE = Schedule(epochs=16, learning_rate=0.02, weight_decay=0, relative=True)
 ABOVE_HALF_DB = 12  # the default budget, over the power at which the model loses half before hardening
 _VALIDATION_STEPS = 6
 _OVERSHOOT = 1.1  # of the distance to the boundary

@@ -140,6 +140,6 @@ class Architecture:
 ARCHITECTURES = {
     "cnn1d": Architecture(cnn1d, Schedule(epochs=16)),
     "cnn2d": Architecture(cnn2d, Schedule(epochs=20, learning_rate=2e-3, weight_decay=0.05)),
-    "mcldnn": Architecture(MCLDNN, Schedule(epochs=16, batch_size=64, learning_rate=2e-3)),
+    "mcldnn": Architecture(MCLDNN, Schedule(epochs=16, batch_size=64, learning_rate=2e-3, max_gradient_norm=1)),
     "pet-cgdnn": Architecture(PETCGDNN, Schedule(epochs=16, learning_rate=5e-3)),
 }
