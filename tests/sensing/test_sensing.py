@@ -187,6 +187,11 @@ def test_on_the_papers_site_iterating_beats_one_step_threefold(tmp_path, open_pa
     assert open_page(tmp_path / "report.html").locator("#success-table tbody tr").count() == 16
 
 
+def test_a_surrogate_from_few_decisions_is_still_trained_to_the_end():
+    result = fp.sensing.assess(cnn(), PAPER, A1, adversaries="iterated", pnr_db=10, count=200, decisions=1024)
+    assert curves(result)["iterated"]["success"][0] > 0.4
+
+
 def test_a_users_sensor_may_name_and_order_its_classes_its_own_way():
     class Own(torch.nn.Module):
         def forward(self, x):

@@ -1,5 +1,6 @@
 """The sensors: a small CNN, the adversary's surrogate for any sensor, and the energy detector."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -20,7 +21,7 @@ from fadeproof.receivers.training import train_classifier
 from fadeproof.sensing.site import CLASSES, NOISE, SIGNAL, Position, Site, as_position
 
 TRAINING_FRAMES = 2**14
-EPOCHS = 6
+EPOCHS, _MOST_EPOCHS = 6, 384
 CALIBRATION_FRAMES = 2**16
 MAX_HIDDEN_LAYERS = 16
 _FILTERS, _UNITS, _DROPOUT = 16, 64, 0.1
@@ -92,7 +93,7 @@ def train_sensor(
     site: Site,
     *,
     frames: int = TRAINING_FRAMES,
-    epochs: int = EPOCHS,
+    epochs: int | None = None,
     hidden_layers: int = 1,
     seed: int = 0,
     device: Device = None,
@@ -109,7 +110,7 @@ def train_surrogate(
     adversary: Position,
     *,
     decisions: int = TRAINING_FRAMES,
-    epochs: int = EPOCHS,
+    epochs: int | None = None,
     hidden_layers: int = 1,
     seed: int = 0,
     device: Device = None,
@@ -127,7 +128,7 @@ def imitate(
     decisions: int,
     seed: int,
     device: torch.device,
-    epochs: int = EPOCHS,
+    epochs: int | None = None,
     hidden_layers: int = 1,
 ) -> Receiver:
     """The surrogate of an adversary with this path loss from the emitter. It never sees the sensor's own frames."""
@@ -137,9 +138,13 @@ def imitate(
 
 
 def _trained(
-    name: str, site: Site, heard: Frames, labels: Tensor, epochs: int, hidden_layers: int, seed: int
+    name: str, site: Site, heard: Frames, labels: Tensor, epochs: int | None, hidden_layers: int, seed: int
 ) -> Receiver:
-    """A `SensingCnn` on the device of the `labels`. The first eighth of the frames picks the best epoch."""
+    """A `SensingCnn` on the device of the `labels`. The first eighth of the frames picks the best epoch.
+
+    By default few frames get more epochs, since a surrogate that is barely trained makes a sensor look safe.
+    """
+    epochs = min(_MOST_EPOCHS, EPOCHS * math.ceil(TRAINING_FRAMES / len(heard))) if epochs is None else epochs
     hidden_layers = whole(hidden_layers, "hidden_layers", 1, MAX_HIDDEN_LAYERS)
     schedule, frames = Schedule(whole(epochs, "epochs", 1, 10_000), 256), heard.samples.to(labels.device)
     with seeded(seed, name):  # so a surrogate never starts from its victim's weights
