@@ -80,7 +80,7 @@ def test_a_failed_cell_leaves_the_rest_in_the_report(study, cli, tmp_path, open_
 
 def test_a_run_that_yields_nothing_names_the_first_cause_and_keeps_the_old_report(study, cli, tmp_path):
     (tmp_path / "results.json").write_text("earlier")
-    path = study(WORST, '[data.few]\ngenerate = 22\n[models.a]\narch = "cnn1d"\ntrained_on = "few"')
+    path = study(WORST, '[data.few]\ngenerate = 22\n[models.a]\narch = "cnn1d"\ntrained_on = "few"', models=())
     assert "too few to split" in cli("run", path, "--workers", 0, "--out", tmp_path, status=2).stderr
     assert (tmp_path / "results.json").read_text() == "earlier"
 

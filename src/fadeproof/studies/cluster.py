@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from fadeproof.core import progress
 from fadeproof.core.errors import InputError, blaming
 from fadeproof.studies.cells import code_digest
+from fadeproof.studies.jobs import Job
 from fadeproof.studies.workers import Submit
 
 _CONNECT_SECONDS = 10
