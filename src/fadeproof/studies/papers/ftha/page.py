@@ -32,7 +32,8 @@ _TABLES = {  # by channel: the first table's number, its subject, and how to rea
     "none": (
         2,
         "with no channel",
-        "Transfer is MR when the same waveforms meet the other network. Where AutoAttack fails it sends nothing.",
+        "Transfer is MR when the same waveforms meet the other network. Where AutoAttack fails it sends nothing, and "
+        "its L2 and powers are means over the other frames.",
     ),
     "rayleigh": (
         4,
