@@ -44,7 +44,7 @@ def on_dask(study, workers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--frames", type=int, default=128)
     arguments = parser.parse_args()
     print(hardware())

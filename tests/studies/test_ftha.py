@@ -23,6 +23,7 @@ TINY = replace(
     examples=dict.fromkeys(experiment.NETWORKS, 2000),
     judged=48,
     transforms=":copies=1:steps=1:rho=0:noise=0",
+    repeated_transforms=":copies=1:steps=1:rho=0:noise=0",
     autoattack=":apgd_only=true:targets=1",
     estimators=("lmmse", "sdrnet"),
     pnr_db=(-60, 0, 3, 6, 9),

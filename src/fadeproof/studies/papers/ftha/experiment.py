@@ -34,7 +34,8 @@ class Size:
     snr_db: tuple[float, float]
     examples: dict[str, int] | None  # shown to each network in training; None for its usual epochs
     judged: int
-    transforms: str  # settings of FTA and FTHA
+    transforms: str  # settings of FTA and FTHA in Tables 2 to 5
+    repeated_transforms: str  # and where they run many times: for each estimator, and in the figure
     autoattack: str
     estimators: tuple[str, ...]
     swept_networks: tuple[str, ...]
@@ -48,7 +49,8 @@ DEFAULT = Size(
     snr_db=(0, 18),
     examples={"cnn1d": 120_000, "cnn2d": 90_000},
     judged=128,
-    transforms=":copies=10",
+    transforms="",
+    repeated_transforms=":copies=10",
     autoattack=":apgd_only=true:targets=2",
     estimators=("lmmse", "omp", "sdrnet"),
     swept_networks=NETWORKS[:1],
@@ -62,6 +64,7 @@ FULL = Size(
     examples=None,
     judged=2000,
     transforms="",
+    repeated_transforms="",
     autoattack="",
     estimators=("ls", "lmmse", "omp", "sdnet", "sdrnet"),
     swept_networks=NETWORKS,
@@ -143,6 +146,7 @@ def lay_out(request: Request, size: Size) -> Experiment:
     source = ", ".join(paths) or "generated frames"
     experiment = Experiment(size, source, None if math.isnan(sweep_snr_db) else sweep_snr_db)
     specs = {name: name + size.transforms for name in ("fta", "ftha")}
+    repeated = {name: name + size.repeated_transforms for name in specs} | {"mrpp": "mrpp:each_class=true"}
     specs |= {"fta-sign": specs["fta"] + ":sign=true", "autoattack": "autoattack" + size.autoattack}
     for seed in request.seeds(size.seeds):
         own = data if paths else Data(generated=size.frames, snr_db=size.snr_db, seed=seed)
@@ -159,13 +163,14 @@ def lay_out(request: Request, size: Size) -> Experiment:
             budget = cell(f"the budget for {network}, seed {seed}", measuring.budget_db, **inputs)
             experiment.budgets[network].append(budget)
             for row in rows_of(network, size):
-                options = inputs | _threat(row) | {"count": size.judged, "attacks": [specs.get(row.attack, row.attack)]}
+                spec = (repeated if row.channel == "multipath" else specs).get(row.attack, row.attack)
+                options = inputs | _threat(row) | {"count": size.judged, "attacks": [spec]}
                 options |= {"channel": row.channel, "psr_db": budget, "raised_db": row.raised_db}
                 options["other"] = models[other] if row.channel == "none" else None
                 label = f"{row.attack} on {network} through {row.channel}, knowing {row.knows}, seed {seed}"
                 experiment.rows[row].append(cell(label, measuring.at_budget, **options))
         for network, is_targeted, attack in itertools.product(size.swept_networks, (True, False), SWEPT):
-            spec = "mrpp:each_class=true" if attack == "mrpp" else specs.get(attack, attack)
+            spec = repeated.get(attack, attack)
             options = shared | experiment.sweep_db | {"model": models[network], "count": size.swept_frames}
             options |= {"channel": "rayleigh", "threats": "worst-case", "attacks": [spec], "is_targeted": is_targeted}
             label = f"the sweep of {attack} on {network}, seed {seed}"

@@ -149,10 +149,11 @@ def _notes(experiment: Experiment, done: Done) -> Iterator[str]:
         f"Of held-out frames ({experiment.source}), {' and '.join(right)} right. Each of {size.seeds} seeds trains "
         f"both, and judges up to {size.judged:,} frames for the tables and {size.swept_frames:,} for the figure."
     )
-    if size.transforms or size.autoattack:
+    if size.examples:
         yield (
-            f"Short of --full, training is brief, and two attacks are cut down: ftha{size.transforms} (and so FTA) "
-            f"and autoattack{size.autoattack}. Brief training also lowers a network's confidence, and so ACAC."
+            f"Short of --full, training is brief, which lowers a network's confidence and so ACAC. AutoAttack is cut "
+            f"down to autoattack{size.autoattack}. So are FTHA and FTA, to ftha{size.repeated_transforms}, but only in "
+            "Tables 6 and 7 and Figure 12."
         )
     if experiment.source != "generated frames":
         yield "PNR is nominal where it comes from SNR labels, which in RadioML 2016 are not the true SNR."
