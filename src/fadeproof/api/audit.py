@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from fadeproof.api.verbs import Result, require_subject, several, stamped
+from fadeproof.api.verbs import Result, require_effort, require_subject, several, stamped
 from fadeproof.attacks.view import Attack
 from fadeproof.channels import as_channel
 from fadeproof.core.devices import choose_device
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 MAX_BUDGETS = 256
 MAX_BUDGET_DB = 300
-MAX_EFFORT = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,7 +122,7 @@ def audit(
     shares = sorted({*USUAL_SHARES, *map(float, several(tail) or ())})
     require(len(shares) <= MAX_BUDGETS, f"give at most {MAX_BUDGETS} shares for the tail, not {len(shares)}.")
     require(all(1e-9 <= share <= 0.999 for share in shares), "each share of the tail must lie above 0 and under 100%.")
-    require(0 < effort <= MAX_EFFORT, f"--effort must be above 0 and at most {MAX_EFFORT}, not {effort}.")
+    require_effort(effort)
     require(bandwidth is None or 0 < bandwidth <= 1, f"--bandwidth is a share of the sample rate, not {bandwidth}.")
     links = [(own, seen, as_channel(link)) for own, seen, link in [(receiver, frames, channel), *others]]
     rows = plan_rows(several(threats), several(attacks))

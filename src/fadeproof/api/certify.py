@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from fadeproof.api.audit import MAX_EFFORT
-from fadeproof.api.verbs import Result, require_subject, stamped
+from fadeproof.api.verbs import Result, require_effort, require_subject, stamped
 from fadeproof.channels import as_channel
 from fadeproof.core.devices import choose_device
-from fadeproof.core.errors import look_up, require
+from fadeproof.core.errors import look_up
 from fadeproof.core.frames import Frames
 from fadeproof.defenses.smoothing import Smoothed, require_settings
 from fadeproof.defenses.smoothing_run import Settings, run_certification
@@ -78,7 +77,7 @@ def certify(
     """
     require_subject("certify", receiver, frames, count, rule)
     require_settings(sigma, votes, confidence)
-    require(0 < effort <= MAX_EFFORT, f"--effort must be above 0 and at most {MAX_EFFORT}, not {effort}.")
+    require_effort(effort)
     sigma, where = None if sigma is None else float(sigma), choose_device(device)
     how = sigma, votes, confidence, attack, screen, effort
     settings = Settings(*how, count or len(frames), rule or Rule(), seed, where)

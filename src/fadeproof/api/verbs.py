@@ -22,6 +22,8 @@ from fadeproof.report.tables import Table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MAX_EFFORT = 100
+
 
 @dataclass(frozen=True, repr=False)
 class Result(ABC):
@@ -64,6 +66,10 @@ def require_subject(verb: str, receiver: object, frames: object, count: int | No
     require(len(frames), f"{frames.name}: there are no frames to {verb}.")
     require(count is None or count >= 1, f"--frames must be at least 1, not {count}.")
     require(rule is None or isinstance(rule, Rule), "give the decision rule as fp.Rule(same=..., reject_below=...).")
+
+
+def require_effort(effort: float) -> None:
+    require(0 < effort <= MAX_EFFORT, f"--effort must be above 0 and at most {MAX_EFFORT}, not {effort}.")
 
 
 def several(values: Any) -> list[Any] | None:
