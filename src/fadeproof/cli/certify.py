@@ -28,7 +28,7 @@ def certify(
     ] = None,
     votes: Annotated[int, typer.Option(help="Noisy copies of each frame. More can certify more power.")] = 1000,
     confidence: Annotated[float, typer.Option(metavar="P", help="With which each certificate holds.")] = 0.999,
-    no_attack: Annotated[bool, typer.Option("--no-attack", help="Only certify, in about a third of the time.")] = False,
+    no_attack: Annotated[bool, typer.Option("--no-attack", help="Only certify, and draw no attacked curve.")] = False,
     no_screen: Annotated[
         bool, typer.Option("--no-screen", help="Let no faster copy of the model cast the clear votes.")
     ] = False,
