@@ -71,7 +71,7 @@ class Bench:
 
         They have a path loss of `loss_db` to the sensor, and of `heard_loss_db` from the emitter.
         """
-        # The worst case counts every waveform that was tried, and on a loud frame cancelling beats the search.
+        # The worst case counts every waveform that was tried, and against an energy detector none beats cancelling.
         threats = [ADVERSARIES[name] for name in dict.fromkeys([*names, *["cancel"] * ("worst-case" in names)])]
         is_heard = any(map(learns, names))
         result = audit(
