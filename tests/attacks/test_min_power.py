@@ -63,6 +63,20 @@ def test_a_small_quiet_region_is_not_jumped_over():
     assert -0.01 < excess_db.min() <= excess_db.max() < 0.2
 
 
+class Basins(torch.nn.Module):
+    """Class 1 lies round a bend, over 3 away, where the gradient at silence leads; and 1 away on the other side."""
+
+    def forward(self, x):
+        lure, hidden = x[:, 0, 0].tanh() / 3 + x[:, 0, 1] * (x[:, 0, 0] - 1).relu() / 4, -x[:, 0, 0]
+        return torch.stack([torch.ones_like(lure), torch.maximum(lure + 1e-3, hidden - 1e-3)], 1)
+
+
+def test_a_nearer_boundary_behind_the_gradient_is_found():
+    frames = 1e-4 * noise(10) + 30j * torch.eye(32)[5]
+    view = view_of(fp.Receiver(Basins(), "a,b", "none"), frames)
+    assert energy(min_power(view, Goal(), None).sent).tolist() == pytest.approx([1] * 10, rel=0.03)
+
+
 def test_it_is_at_least_as_strong_as_foolboxs_ddn_on_the_bundled_classifier():
     import foolbox
 

@@ -1,6 +1,7 @@
 """What can be checked of the GPU path without a GPU: where tensors are, and how often the host waits for them."""
 
 import pytest
+import torch
 
 import fadeproof as fp
 from fadeproof.evaluation import surrogates
@@ -53,3 +54,36 @@ def test_the_other_verbs_keep_their_tensors_together(receiver):
     assert stressed.record["clean_accuracy"] == 1
     assert hardened.receiver.digest() != receiver.digest()
     assert certified.record["frames"] == 3
+
+
+def test_sensing_keeps_its_tensors_together():
+    site = fp.sensing.Site()
+    sensor, _ = on_gpu(fp.sensing.train_sensor, site, frames=2000, epochs=2)
+    with pretend_gpu():
+        surrogate = fp.sensing.train_surrogate(sensor, site, (0.5, 0), decisions=200, epochs=1, device="cuda")
+        assert next(surrogate.module.parameters()).is_cuda
+
+
+class HoldsALooseTensor(torch.nn.Module):
+    """`to` leaves a tensor that is neither a parameter nor a buffer where it is."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner, self.window = trained_cnn(), torch.ones(32)
+
+    def forward(self, x):
+        return self.inner(x * self.window)
+
+
+def test_the_gpu_is_the_default_unless_the_users_code_may_not_run_there(receiver, monkeypatch):
+    def own(view, goal, budgets):
+        return torch.ones(*budgets.shape, view.samples, dtype=torch.complex64) * budgets[..., None] / 100
+
+    def device(receiver, attack):
+        with pretend_gpu():
+            result = fp.audit(receiver, tones(5), threats="worst-case", attacks=attack, psr_db=[0])
+        return result.record["provenance"]["device"]
+
+    loose = fp.Receiver(HoldsALooseTensor(), CLASSES, "unit-power")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert [device(receiver, "fgsm"), device(receiver, own), device(loose, "fgsm")] == ["cuda", "cpu", "cpu"]

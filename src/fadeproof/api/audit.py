@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from fadeproof.api.placing import device_for
 from fadeproof.api.verbs import Result, require_effort, require_subject, several, stamped
 from fadeproof.attacks.view import Attack
 from fadeproof.channels import as_channel
-from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import look_up, require
 from fadeproof.core.frames import Frames
 from fadeproof.evaluation.adversary import Means
@@ -132,6 +132,7 @@ def audit(
     is_used = any(threat.model == "surrogate" for threat, _, _ in rows)
     require(surrogate is None or is_used, "a surrogate was given, but no threat uses one. Add --threat surrogate.")
     precision = look_up("precision", precision, {name: name for name in PRECISIONS})
+    subjects = [link[:2] for link in links] + [(threat.surrogate, frames) for threat, _, _ in rows if threat.surrogate]
     settings = Settings(
         rows=rows,
         rows_were_named=bool(threats or attacks),
@@ -140,7 +141,7 @@ def audit(
         count=count or len(frames),
         target=None if target is None else str(target),
         attacked_classes=several(attacked_classes),
-        device=choose_device(device),
+        device=device_for(device, subjects, [(attack, threat.estimator) for threat, _, attack in rows]),
         evidence=Path(tempfile.mkdtemp(dir=None if evidence is True else evidence)) if evidence else None,
         rule=rule or Rule(),
         shares=shares,

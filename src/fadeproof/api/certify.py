@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from fadeproof.api.placing import device_for
 from fadeproof.api.verbs import Result, require_effort, require_subject, stamped
 from fadeproof.channels import as_channel
-from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import look_up
 from fadeproof.core.frames import Frames
 from fadeproof.defenses.smoothing import Smoothed, require_settings
@@ -78,7 +78,7 @@ def certify(
     require_subject("certify", receiver, frames, count, rule)
     require_settings(sigma, votes, confidence)
     require_effort(effort)
-    sigma, where = None if sigma is None else float(sigma), choose_device(device)
+    sigma, where = None if sigma is None else float(sigma), device_for(device, [(receiver, frames)])
     how = sigma, votes, confidence, attack, screen, effort
     settings = Settings(*how, count or len(frames), rule or Rule(), seed, where)
     smoothed, record, columns = run_certification((receiver, frames, as_channel(channel)), settings)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from fadeproof.api.placing import device_for
 from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import blaming, require
 from fadeproof.core.provenance import provenance
@@ -82,7 +83,7 @@ def estimate(
 
     `channel` is a channel, with `grid` as the other settings of `fadeproof.ofdm.Link`, or a `Link` itself.
     """
-    link, where = _as_link(channel, grid), choose_device(device)
+    link, where = _as_link(channel, grid), device_for(device, parts=[estimators])
     with blaming("snr_db", "it is not a number or a list of numbers", "Give the SNRs in dB."):
         snrs_db = sorted({float(snr) for snr in (snr_db if isinstance(snr_db, Iterable) else [snr_db])})
     # Checked before any network is trained.

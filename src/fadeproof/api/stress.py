@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from fadeproof.api.placing import device_for
 from fadeproof.api.verbs import Result, require_subject, several, stamped
 from fadeproof.channels.impairments import IMPAIRMENTS, Impairment
 from fadeproof.core.classes import canonical
-from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import look_up, require
 from fadeproof.core.frames import Frames
 from fadeproof.evaluation.stressing import run_stress
@@ -77,7 +77,8 @@ def stress(
     require_subject("stress", receiver, frames, count, rule)
     rate_hz = frames.origin.facts.get("sample_rate_hz") if sample_rate_hz is None else sample_rate_hz
     require(rate_hz is None or 0 < rate_hz < math.inf, f"--sample-rate is in Hz and above zero, not {rate_hz}.")
-    chosen, unknown, where = _chosen(impairments, rate_hz), several(unknown_classes) or [], choose_device(device)
+    chosen, unknown = _chosen(impairments, rate_hz), several(unknown_classes) or []
+    where = device_for(device, [(receiver, frames)])
     record, columns = run_stress(receiver, frames, chosen, unknown, rule or Rule(), count, seed, where)
     if known := set(map(canonical, map(str, unknown))) & set(map(canonical, record["classes"])):
         record["notes"].append(f"--unknown names classes that the model has: {', '.join(sorted(known))}.")

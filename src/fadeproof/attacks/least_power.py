@@ -12,6 +12,8 @@ from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import divide, energy, norm, scaled, unit, with_energy
 
 SOFTNESS = 0.1
+_RUGGED_DB, _MOST_LUCK_DB = 0.5, 3.0  # the mean is 0.2 to 0.4 dB on plainly trained networks
+_RUGGED_LAPS = 8
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
 _REGULARISERS = (0.5, 0.15, 0.04, 0.01, 1e-3, 1e-5)  # of the channel's mean gain
 _OVERSHOOTS = (0.001, 0.005, 0.02, 0.06, 0.2, 0.5, 1.0)
@@ -36,10 +38,7 @@ def least_power(view: View, goal: Goal) -> Tensor:
         return view.rows[(norm(sent) == 0) | (norm(sent) > 0.8 * reference_length(view))]
 
     if view.model.copy is not None:
-        boundaries = linearise(view, objective)
-        for lap in range(view.turns(1)):  # a longer race gains little: what is left to find lies in other basins
-            search = race(view, objective, *boundaries, lap)
-            sent = shorter_of(sent, lengthen(view, objective, search.best, search.best_rise))
+        sent = _raced(view, objective)
     from_scores = FromScores(max(24, 3 * view.samples // 16))
     if view.model.trusted:
         try_again(hard(), plain, 40, 0.7)
@@ -49,6 +48,21 @@ def least_power(view: View, goal: Goal) -> Tensor:
         start = _overwriting(view[rows], objective[rows], sent[rows])
         sent[rows], works = shorter_of(sent[rows], start), norm(start) > 0
         try_again(rows[works], plain if view.model.trusted else from_scores, 40, 0.3, start[works])
+    return sent
+
+
+def _raced(view: View, objective: Objective) -> Tensor:
+    """The best of some laps of the race. A longer race gains little: what is left to find lies in other basins.
+
+    If luck counted for much in the first lap, as it does on adversarially trained models, more are run.
+    """
+    boundaries = linearise(view, objective)
+    search, luck_db = race(view, objective, *boundaries, 0)
+    sent = lengthen(view, objective, search.best, search.best_rise)
+    is_rugged = luck_db.clamp(max=_MOST_LUCK_DB).mean() > _RUGGED_DB
+    for lap in range(1, view.turns(_RUGGED_LAPS if is_rugged else 1)):
+        search, _ = race(view, objective, *boundaries, lap)
+        sent = shorter_of(sent, lengthen(view, objective, search.best, search.best_rise))
     return sent
 
 

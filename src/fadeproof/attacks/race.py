@@ -10,7 +10,7 @@ from fadeproof.attacks.gradients import plain
 from fadeproof.attacks.loop import Reading, climb
 from fadeproof.attacks.objectives import Objective, Thresholded
 from fadeproof.attacks.view import View
-from fadeproof.core.power import divide, inner, norm, scaled, unit
+from fadeproof.core.power import divide, inner, norm, scaled, to_db, unit
 
 MAX_ARRIVED_PSR_DB = 60  # where a search gives up
 
@@ -45,10 +45,13 @@ def reference_length(view: View) -> Tensor:
     return divide(norm(view.frames), view.channel.best_guess.mean_gain().sqrt())
 
 
-def race(view: View, objective: Objective, rivals: Tensor, directions: Tensor, distances: Tensor, lap: int) -> Search:
+def race(
+    view: View, objective: Objective, rivals: Tensor, directions: Tensor, distances: Tensor, lap: int
+) -> tuple[Search, Tensor]:
     """Race rival classes for a few turns, then refine each frame's winner.
 
     The first lap takes the likeliest rivals. Later ones take the rest in turn, from starts that are more random.
+    Also returns each frame's luck: the dB by which its best beats the runners that set out along a gradient.
     """
     reference = reference_length(view)
     longest = reference * 10 ** (MAX_ARRIVED_PSR_DB / 20)
@@ -86,6 +89,7 @@ def race(view: View, objective: Objective, rivals: Tensor, directions: Tensor, d
         table = values.new_full((runners * len(view), *values.shape[1:]), absent).index_copy_(0, runner, values)
         return table.unflatten(0, (runners, -1))
 
+    is_tame, tame = (sign > 0) & (jitter == 0), result.best_length
     for stage, behind in enumerate(_BEHIND):
         if not len(runner):
             break
@@ -93,7 +97,8 @@ def race(view: View, objective: Objective, rivals: Tensor, directions: Tensor, d
         aim = objective[frame].towards(rivals.flatten()[runner]) if has_choice and not stage else objective[frame]
         sent = climb(view[frame], aim, plain, step, sent, range(stage * stage_turns, (stage + 1) * stage_turns))
 
-        shortest, leader = by_frame(search.best_length, torch.inf).min(0)
+        reached = by_frame(search.best_length, torch.inf)
+        (shortest, leader), tame = reached.min(0), tame.minimum(reached.masked_fill(~is_tame, torch.inf).amin(0))
         best, rise = (by_frame(values, 0)[leader, view.rows] for values in (search.best, search.best_rise))
         result.remember(shortest.isfinite(), best, shortest, rise)
 
@@ -104,7 +109,7 @@ def race(view: View, objective: Objective, rivals: Tensor, directions: Tensor, d
         is_hopeful = (search.hope < _WORTH_GOING_ON * result.best_length[frame]) | isinstance(objective, Thresholded)
         stays = (stays & is_hopeful).nonzero()[:, 0]
         runner, sent, search = runner[stays], sent[stays], search[stays]
-    return result
+    return result, (2 * to_db(tame / result.best_length)).nan_to_num(0)
 
 
 def _contenders(directions: Tensor, lengths: Tensor, found: Tensor, behind: float) -> Tensor:

@@ -18,6 +18,7 @@ from fadeproof.core.power import energy, with_energy
 PLAN_REACH_DB = 3.0  # a plan serves the budgets this near its own
 _SLIGHT_DOUBT = 0.15  # the NMSE of a best guess that is still worth aiming by
 _BACKED_OFF = 1.25  # times the length of the least-power waveform
+_QUIETER = 0.8  # a waveform that leaves this share of the energy works by cancelling
 _AIMED_REACH = 2.0  # a least-power waveform serves budgets of up to this many times its energy
 
 
@@ -59,11 +60,14 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
     sent = view.streams.fork("start").complex_normal(view.samples)
     aimed = torch.zeros_like(sent)
     plan = _ON_A_SURROGATE if view.model.is_surrogate else _IN_DOUBT
-    if search and not view.model.is_surrogate and view.channel.nmse <= _SLIGHT_DOUBT:
+    has_quiet_side = view.model.receiver.scale == "none"  # with no gain control, more power can undo a success
+    aims = search is not None and view.channel.nmse <= _SLIGHT_DOUBT
+    if search and aims and (has_quiet_side or not view.model.is_surrogate):
         aimed = search(view, goal)
+    if aims and not view.model.is_surrogate:
         sent = torch.where(energy(aimed)[:, None] > 0, aimed, sent)
         plan = plan if view.model.is_random else _NEARLY_SURE
-    is_aimed = budgets < _AIMED_REACH * energy(aimed) * (not view.model.is_random)
+    is_aimed = budgets < _AIMED_REACH * energy(aimed) * (plan is _NEARLY_SURE)
     objective, turns = Objective.of(view, goal, _SOFTNESS), view.turns(plan.turns)
     waveforms = with_energy(sent, budgets)
     for planned, served in planned_budgets(view.levels_db(budgets)):
@@ -76,8 +80,8 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
             waveforms[served] = torch.where(
                 is_aimed[served, :, None], waveforms[served], with_energy(sent, budgets[served])
             )
-    if plan is _NEARLY_SURE:
-        _back_off(view, objective, waveforms, aimed, ~is_aimed)
+    if not view.model.is_random:
+        _back_off(view, objective, waveforms, aimed, ~is_aimed & (budgets >= _BACKED_OFF**2 * energy(aimed)))
     return waveforms
 
 
@@ -90,4 +94,7 @@ def _back_off(view: View, objective: Objective, waveforms: Tensor, aimed: Tensor
         for own, aim in zip((part, *part.others), (objective, *objective.others), strict=True):
             received = own.frames + own.channel.best_guess.apply(waveforms[slots, rows])
             fails |= aim[rows].margin(own.model.logits(received)) <= 0
+            if own.model.is_surrogate:  # it never heard such loud frames, and may take them for anything
+                quieter = own.frames + own.channel.best_guess.apply(aimed[rows])
+                fails |= (energy(quieter) < _QUIETER * energy(own.frames)) & (energy(received) > energy(own.frames))
         waveforms[slots[fails], rows[fails]] = aimed[rows[fails]] * _BACKED_OFF

@@ -20,7 +20,7 @@ Data = Annotated[
     list[Path] | None, typer.Argument(help="Files or folders of frames or recordings.", show_default=False)
 ]
 Seed = Annotated[int, typer.Option(help="Keys every random draw.")]
-Device = Annotated[str | None, typer.Option(help="cpu (the default) or cuda.")]
+Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default, cuda where there is one.")]
 SnrSelection = Annotated[
     str | None, typer.Option(metavar="LO:HI", help="Use only frames with these SNR labels, in dB.")
 ]

@@ -12,10 +12,10 @@ from fadeproof.core.errors import blaming, require
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
-    """The named device; by default the CPU."""
+    """The named device; by default the GPU where there is one."""
     _keep_freed_memory()
     with blaming(f"device {name}", "it cannot be used here", "Pass --device cpu."):
-        device = torch.device(str(name or "cpu").lower())
+        device = torch.device(str(name or ("cuda" if torch.cuda.is_available() else "cpu")).lower())
         require(device.type in ("cpu", "cuda"), "only cpu and cuda are supported.")
         torch.zeros(1, device=device)
     return device
