@@ -27,6 +27,7 @@ def test_the_papers_own_account_passes_every_test():
     done = {cell: list(map(as_the_paper_tells_it, cell.inputs["setups"])) for cell in paper.cells}
     others = {claim.setting for claim in paper.claims if claim.judged(done)["verdict"] != "holds"}
     assert others == {PER_ACTIVE_TAP}  # no curve is level under both measures
+    assert all(claim.added_later == (claim.setting == PER_ACTIVE_TAP) for claim in paper.claims)
 
 
 def test_an_error_that_grows_with_the_active_taps_is_level_per_tap():

@@ -54,6 +54,10 @@ def test_a_small_run_draws_the_figures_and_judges_the_claims(tmp_path, open_page
     page = open_page(tmp_path / "report.html")
     assert all(page.locator(f"#figure-{number}").count() for number in (5, 6, 7, 8))
     assert page.locator("#claims-table tbody tr").count() == len(report.record["claims"]) == 17
+    later = [claim["setting"] for claim in report.record["claims"] if claim["added_later"]]
+    assert page.inner_text("#claims-table").count("†") == len(later) == 4
+    assert all(setting.startswith("at A5, overheard") for setting in later)
+    assert "Each test was fixed" not in page.inner_text("body")
 
     def curve(name):
         return {row["pnr_db"]: row["success"] for row in report.record["rows"] if row["curve"] == name}

@@ -1,4 +1,4 @@
-"""A paper's claims, each decided by a test that is fixed before anything is run."""
+"""A paper's claims, each decided by a stated test over training seeds."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class Claim:
 
     `measure` gives the statistic for each training seed. The interval reaches at least `resolution` to each side, so
     that seeds which agree only because a share has saturated decide nothing. `setting` is our reading of what the
-    paper leaves open.
+    paper leaves open. `added_later` marks a test that was chosen after results had been seen.
     """
 
     claim: str
@@ -42,6 +42,7 @@ class Claim:
     unit: str = ""
     setting: str = ""
     resolution: float = 0
+    added_later: bool = False
 
     def __post_init__(self) -> None:
         if not self.above < self.below or (math.isinf(self.above) and math.isinf(self.below)):
@@ -63,7 +64,7 @@ class Claim:
                 verdict = "fails"
         ends = {"above": self.above, "below": self.below}
         return {
-            **{key: getattr(self, key) for key in ("claim", "setting", "paper", "statistic", "unit")},
+            **{key: getattr(self, key) for key in ("claim", "setting", "paper", "statistic", "unit", "added_later")},
             "holds_if": " and ".join(f"{end} {self._in_units(at)}" for end, at in ends.items() if math.isfinite(at)),
             **{"measured": measured, "verdict": verdict, "per_seed": list(map(finite, values))},
             **{key: finite(value) for key, value in ({"mean": mean, "low": low, "high": high} | ends).items()},

@@ -21,10 +21,13 @@ from fadeproof.studies.claims import Claim
 from fadeproof.studies.runner import Runner
 
 _METHOD = (
-    "Each test was fixed before the run. A measurement is the mean over training seeds, with Student's 95% interval. "
+    "A measurement is the mean over training seeds, with Student's 95% interval. "
     "A claim holds if the interval lies wholly inside its range, fails if it lies wholly outside, and is otherwise "
     "undecided. Each interval stands alone: none allows for the number of claims."
 )
+_FIXED = "Each test was fixed before the experiment first ran."
+_ADDED_LATER = "Readings marked † were added after a first run, with the same statistics and margins."
+_OTHERS_FIXED = "The other tests were fixed before it."
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ def carry_out(name: str, paper: Paper, request: Request, runner: Runner) -> Repo
     claims = [claim.judged(done) for claim in paper.claims]
     with styled():
         findings = paper.present(done)
+    later = [_ADDED_LATER] * any(claim.added_later for claim in paper.claims)
     counts = Counter(claim["verdict"] for claim in claims)
     options = {"paper": name, "data": list(map(str, request.data)), "full": request.full}
     record = {
@@ -77,19 +81,20 @@ def carry_out(name: str, paper: Paper, request: Request, runner: Runner) -> Repo
         "provenance": provenance(request.seed, torch.device(request.device), options),
         "title": paper.title,
         "lead": f"Claims that hold: {counts['holds']}. That fail: {counts['fails']}. Undecided: {counts['undecided']}.",
-        "notes": list(findings.notes),
+        "notes": [*findings.notes, *later],
         "claims": claims,
         "rows": [{key: _plain(value) for key, value in row.items()} for row in findings.rows],
         "cells": done.record(),
     }
-    names = [claim["claim"] + f" ({claim['setting']})" * bool(claim["setting"]) for claim in claims]
+    names = [one.claim + f" ({one.setting})" * bool(one.setting) + " †" * one.added_later for one in paper.claims]
     brief = [[claim["verdict"], claim["measured"], name] for name, claim in zip(names, claims, strict=True)]
     whole = [
         [name, claim["paper"], f"{claim['statistic']}: {claim['holds_if']}", claim["measured"], claim["verdict"]]
         for name, claim in zip(names, claims, strict=True)
     ]
     table = Table(["Claim", "The paper", "The test", "Measured", "Verdict"], whole)
-    first = Section("Claims", paper.introduction, name="claims", table=table, caption=_METHOD)
+    caption = " ".join([*later, _OTHERS_FIXED if later else _FIXED, _METHOD])
+    first = Section("Claims", paper.introduction, name="claims", table=table, caption=caption)
     return Report(
         record, Table(["Verdict", "Measured", "Claim"], brief), lambda: [first, *paper.present(done).sections]
     )

@@ -82,6 +82,7 @@ def all_claims(seeds: Callable[[Done], list[Seed]]) -> Iterator[Claim]:
             _steadier(sweep),
             above=_TIE_DB,
             setting=setting,
+            added_later=sweep == PER_ACTIVE_TAP,
         )
 
     def ordered(
@@ -139,7 +140,8 @@ def all_claims(seeds: Callable[[Done], list[Seed]]) -> Iterator[Claim]:
     yield steadier(10, "the number of pilots", "pilots")
 
     for sweep in (WHOLE_CHANNEL, PER_ACTIVE_TAP):
-        of_sweep, words = partial(claim, setting=sweep), "the error at 6 less that at 3"
+        of_sweep = partial(claim, setting=sweep, added_later=sweep == PER_ACTIVE_TAP)
+        words = "the error at 6 less that at 3"
         for name in NETWORKS:
             text, paper = f"Fig. 11: {NAMES[name]}'s error falls from 3 taps to 6", "It falls slightly."
             yield of_sweep(text, paper, words, _rise(name, sweep, 3, 6), below=-_TIE_DB)

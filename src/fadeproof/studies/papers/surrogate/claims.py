@@ -106,6 +106,7 @@ def claims_under(reading: Reading, runs: Sequence[Cell], frames: int) -> Iterato
             "the peak of Algorithm 1 less that from the overheard frame",
             _peaks_apart(f"{place} mrpp-least", f"{place} {name}"),
             setting,
+            added_later=place == "A5",
         )
     for place, name, setting in overheard:
         yield claim(
@@ -114,6 +115,7 @@ def claims_under(reading: Reading, runs: Sequence[Cell], frames: int) -> Iterato
             "success at −20 dB less that at 10 dB",
             _fall(f"{place} {name}", -20, 10),
             setting,
+            added_later=place == "A5",
         )
     yield claim(
         "Fig. 8: a deeper surrogate changes little",
