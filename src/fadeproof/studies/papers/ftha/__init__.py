@@ -1,4 +1,4 @@
-"""The attacks of the SDRNet and FTHA paper: its Tables 2 to 7 and Figure 12. docs/paper-ftha.md gives the results."""
+"""The attacks of the SDRNet and FTHA paper: its Tables 2 to 7 and Figure 12."""
 
 from functools import partial
 
