@@ -12,6 +12,7 @@ from fadeproof.core.errors import InputError
 from fadeproof.formats.study_file import read_study
 from fadeproof.studies.files import Folder
 from fadeproof.studies.grid import lay_out
+from fadeproof.studies.runner import Runner
 
 import toys
 
@@ -174,3 +175,20 @@ def test_the_stored_study_opens():
     stored = Path(__file__).parents[1] / "stored"
     grid = lay_out(read_study(stored / "study-1.toml"), Folder(stored), "cpu")
     assert sum(map(len, grid.attacks.values())) == 2 * 2 * len(grid.study.models) * (2 + 2 * 2) * 3
+
+
+def test_a_study_picks_no_gpu_by_itself(study, run, monkeypatch):
+    monkeypatch.setattr("fadeproof.studies.runner.choose_device", lambda name: torch.device(name or "cuda"))
+    assert run(study(WORST)).record["provenance"]["device"] == "cpu"
+    counts = []
+    monkeypatch.setattr("fadeproof.studies.runner.local_workers", counts.append)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    for runner in (Runner(), Runner(device="cuda"), Runner(workers=2, device="cuda")):
+        runner._workers()
+    assert counts == [4, 1, 2]
+
+
+def test_only_a_clusters_workers_need_the_gpu():
+    assert Runner(scheduler="tcp://127.0.0.1:8786", device="cuda").provenance(0, {})["device"] == "cuda"
+    with pytest.raises(InputError, match="give cpu or cuda"):
+        Runner(scheduler="tcp://127.0.0.1:8786", device="gpu")

@@ -24,9 +24,10 @@ class Where:
         str | None, typer.Option(metavar="ADDRESS", help="Run the cells on this Dask scheduler's workers.")
     ] = None
     workers: Annotated[
-        int | None, typer.Option(help="Local processes, each on one thread. By default one a core, up to 8.")
+        int | None,
+        typer.Option(help="Local processes, each on one thread. By default one a core, up to 8; one on cuda."),
     ] = None
-    device: options.Device = None
+    device: Annotated[str | None, typer.Option(help="cpu (the default, even beside a GPU) or cuda.")] = None
     cache: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where finished cells are kept. By default cache/ in --out.")
     ] = None

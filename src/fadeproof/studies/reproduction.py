@@ -11,7 +11,6 @@ import torch
 
 from fadeproof.api.reports import FORMAT, Report
 from fadeproof.core.errors import InputError, require
-from fadeproof.core.provenance import provenance
 from fadeproof.evaluation.crossings import finite
 from fadeproof.report.figures import styled
 from fadeproof.report.sections import Section
@@ -78,7 +77,7 @@ def carry_out(name: str, paper: Paper, request: Request, runner: Runner) -> Repo
     record = {
         "format": FORMAT,
         "kind": "reproduce",
-        "provenance": provenance(request.seed, torch.device(request.device), options),
+        "provenance": runner.provenance(request.seed, options),
         "title": paper.title,
         "lead": f"Claims that hold: {counts['holds']}. That fail: {counts['fails']}. Undecided: {counts['undecided']}.",
         "notes": [*findings.notes, *later],

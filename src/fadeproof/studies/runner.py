@@ -3,17 +3,21 @@
 import functools
 import graphlib
 import queue
+import re
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from fadeproof.core import progress
+from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import describe, require
+from fadeproof.core.provenance import provenance
 from fadeproof.formats.output import scratch_in
 from fadeproof.ofdm.learned import cache_folder
 from fadeproof.studies.cache import Cache
@@ -30,16 +34,29 @@ _MAX_SENT_BYTES = 2**30  # of models and other values, in the jobs that are unde
 
 @dataclass(frozen=True)
 class Runner:
-    """Where values are kept, and where cells run: on a Dask `scheduler`, in so many local `workers`, or with 0 here."""
+    """Where values are kept, and where cells run: on a Dask `scheduler`, in so many local `workers`, or with 0 here.
+
+    The `device` is never picked for the user: the workers may be other machines, or too many to share one GPU.
+    """
 
     cache: str | Path | None = None
     scheduler: str | None = None
     workers: int | None = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         require(self.scheduler is None or self.workers is None, "give --scheduler or --workers, not both.")
         require(self.scheduler is None or self.scheduler.strip(), "--scheduler is empty. Give it an address.")
         require(0 <= (self.workers or 0) <= MAX_WORKERS, f"--workers must lie from 0 to {MAX_WORKERS}.")
+        require(re.fullmatch(r"(cpu|cuda)(:\d+)?", self.device), f"--device {self.device}: give cpu or cuda.")
+        if self.scheduler is None:
+            choose_device(self.device)
+
+    def provenance(self, seed: int, options: dict[str, Any]) -> dict[str, Any]:
+        """The `provenance` of a report. This machine's hardware says nothing of a cluster's."""
+        if self.scheduler is None:
+            return provenance(seed, torch.device(self.device), options)
+        return provenance(seed, torch.device("cpu"), options) | {"device": self.device, "hardware": "Dask workers"}
 
     def run(self, cells: Iterable[Cell]) -> Done:
         """Run the cells that the cache lacks, and keep each value as it comes. A failure stops only what needs it."""
@@ -72,7 +89,8 @@ class Runner:
     def _workers(self) -> AbstractContextManager[Submit | None]:
         if self.scheduler is not None:
             return dask_workers(self.scheduler)
-        count = min(torch.get_num_threads(), _MAX_DEFAULT_WORKERS) if self.workers is None else self.workers
+        usual = 1 if self.device.startswith("cuda") else min(torch.get_num_threads(), _MAX_DEFAULT_WORKERS)
+        count = usual if self.workers is None else self.workers
         return local_workers(count) if count else nullcontext()
 
 

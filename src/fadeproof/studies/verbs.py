@@ -9,9 +9,7 @@ import torch
 
 from fadeproof.api.reports import FORMAT, Report
 from fadeproof.core import progress
-from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import InputError, look_up
-from fadeproof.core.provenance import provenance
 from fadeproof.formats.study_file import read_study
 from fadeproof.report import study_page
 from fadeproof.studies.cells import Cell
@@ -37,17 +35,17 @@ def run_study(
     """Run the study in a TOML file, and compare its cells. docs/studies.md describes the file.
 
     Finished cells are kept in the folder `cache`, by default fadeproof's own. They run on a Dask `scheduler`, or in so
-    many local `workers`; with 0, in this process. Cells that failed are in the result's `failed`;
-    if that leaves nothing to report, it is an error.
+    many local `workers`; with 0, in this process. They use the CPU unless a `device` is given. Cells that
+    failed are in the result's `failed`; if that leaves nothing to report, it is an error.
     """
-    path, place, runner = Path(path).expanduser(), choose_device(device), Runner(cache, scheduler, workers)
+    path, runner = Path(path).expanduser(), Runner(cache, scheduler, workers, str(device or "cpu").lower())
     study = read_study(path)
     with at(str(path)):
-        grid = lay_out(study, Folder(path.absolute().parent), str(place))
+        grid = lay_out(study, Folder(path.absolute().parent), runner.device)
     done = runner.run(grid.cells)
     progress.report("comparing", 1)
     options, cells = {"study": str(path)} | study.model_dump(exclude_unset=True), done.record()
-    record: dict[str, Any] = {"format": FORMAT, "kind": "run", "provenance": provenance(study.seeds[0], place, options)}
+    record: dict[str, Any] = {"format": FORMAT, "kind": "run", "provenance": runner.provenance(study.seeds[0], options)}
     record |= {"title": study.title or f"Study: {path.stem}", "cells": cells} | combine(grid, done)
     if not record["rows"]:  # an empty report must not replace an earlier one
         raise InputError(done.first_failure())
@@ -84,6 +82,7 @@ def reproduce(
 
     Finished cells are kept in the folder `cache`, by default fadeproof's own. docs/studies.md explains the rest.
     """
-    name, runner = look_up("paper", paper, {name: name for name in PAPERS}), Runner(cache, scheduler, workers)
-    request = Request(tuple(map(Path, data)), full, seed, str(choose_device(device)))
+    name = look_up("paper", paper, {name: name for name in PAPERS})
+    runner = Runner(cache, scheduler, workers, str(device or "cpu").lower())
+    request = Request(tuple(map(Path, data)), full, seed, runner.device)
     return carry_out(name, importlib.import_module(f"fadeproof.studies.papers.{name}").plan(request), request, runner)
