@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from scipy import stats
@@ -192,3 +193,28 @@ def test_only_a_clusters_workers_need_the_gpu():
     assert Runner(scheduler="tcp://127.0.0.1:8786", device="cuda").provenance(0, {})["device"] == "cuda"
     with pytest.raises(InputError, match="give cpu or cuda"):
         Runner(scheduler="tcp://127.0.0.1:8786", device="gpu")
+
+
+def test_weights_that_an_onnx_file_keeps_beside_it_are_in_the_key(study, run, tmp_path):
+    """torch's exporter writes them to MODEL.onnx.data, and after retraining the .onnx file is the same."""
+    module, path = toys.linear(), study(WORST, '[models.a]\nfile = "a.onnx"', models=())
+    graphs, halves = [], []
+    for gain in (1, 8):
+        module[1].bias.data *= gain
+        fp.export(fp.Receiver(module, toys.CLASSES, "none", layout="2xn", samples=toys.SAMPLES), tmp_path / "a.onnx")
+        (tmp_path / "a.data").unlink(missing_ok=True)
+        beside = {"save_as_external_data": True, "location": "a.data", "size_threshold": 0}
+        onnx.save(onnx.load(tmp_path / "a.onnx"), tmp_path / "a.onnx", **beside)
+        graphs.append((tmp_path / "a.onnx").read_bytes())
+        halves.append(run(path).record["rows"][0]["db_at_half"])
+    assert graphs[0] == graphs[1]
+    assert halves[0] != halves[1]
+
+
+def test_weights_at_a_computed_path_are_in_the_key_and_must_not_change_midway(study, run, tmp_path):
+    (tmp_path / "nets.py").write_text((tmp_path / "nets.py").read_text().replace('"linear.pt"', '"linear." + "pt"'))
+    run(path := study(WORST))
+    earlier = lay_out(read_study(path), Folder(tmp_path), "cpu").cells
+    torch.save({key: 2 * value for key, value in toys.linear().state_dict().items()}, tmp_path / "linear.pt")
+    assert run(path).record["cells"]["cached"] == 0
+    assert "weights are not what they were" in Runner(tmp_path / "other", workers=0).run(earlier).first_failure()

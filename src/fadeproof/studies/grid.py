@@ -49,7 +49,7 @@ class Grid:
 
 
 def lay_out(study: Study, folder: Folder, device: str) -> Grid:
-    """Check the study, load its data and models once to be sure of them, and name its cells."""
+    """Check the study, load its data and models to be sure of them, and name its cells."""
     rows = [
         (threat, estimator, name, spec)
         for threat, name, spec in checked_rows(study, folder)
@@ -138,7 +138,8 @@ def _given(name: str, table: ModelTable, folder: Folder) -> Model:
             beside = sidecar_of(folder.path / Path(spec or "none").expanduser())
             folder = folder.reading(spec.rpartition(":")[0] if ".py:" in spec else spec)
             folder = folder.reading(beside) if beside.is_file() else folder
-    return Model(folder=folder, **options)
+    with at(f"models.{name}"):
+        return Model(folder=folder, **options).pinned()
 
 
 def _check_subjects(study: Study, sets: dict[str, Data], given: dict[str, Model]) -> list[Model]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from fadeproof.core.errors import require
 from fadeproof.core.frames import MAX_FRAMES, Frames
 from fadeproof.core.plugins import is_plugin
 from fadeproof.core.ranges import steps
@@ -60,6 +61,7 @@ class Model:
     """The arguments of `load_receiver`; with no `file`, the bundled classifier.
 
     `made` is a cell that trains, and then its value. Its `files` replace the model's, or the weights of a `file.py`.
+    `content` is a digest of what loading gives, since a model can keep its weights in files that are named nowhere.
     """
 
     file: str | None = None
@@ -71,6 +73,12 @@ class Model:
     front_end: str | None = None
     trust: bool = False
     made: Cell | dict[str, Any] | None = None
+    content: str = ""
+
+    def pinned(self) -> "Model":
+        """This model with its `content`, unless that is drawn anew at each load."""
+        with self.loaded() as first, self.loaded() as second:
+            return replace(self, content=_content(first)) if _content(first) == _content(second) else self
 
     @contextmanager
     def loaded(self) -> Iterator[Receiver]:
@@ -84,7 +92,14 @@ class Model:
                 file, weights = (file, made) if is_plugin(file or "") else (made, None)
             options = {"scale": self.scale, "layout": self.layout, "front_end": self.front_end}
             receiver = load_receiver(file, weights, classes=self.classes, trust=self.trust, **options)
+            if self.content and self.made is None:
+                is_same = _content(receiver) == self.content
+                require(is_same, f"{file}: its weights are not what they were when the run began. Run it again.")
             yield replace(receiver, name="the model")
+
+
+def _content(receiver: Receiver) -> str:
+    return receiver.file_sha256 or receiver.digest()
 
 
 def saved(save: Callable[[Path], None], suffix: str) -> dict[str, bytes]:
