@@ -11,6 +11,7 @@ from torch import nn
 import fadeproof as fp
 from fadeproof.core.errors import InputError
 from fadeproof.formats.study_file import read_study
+from fadeproof.studies import work
 from fadeproof.studies.files import Folder
 from fadeproof.studies.grid import lay_out
 from fadeproof.studies.runner import Runner
@@ -218,3 +219,16 @@ def test_weights_at_a_computed_path_are_in_the_key_and_must_not_change_midway(st
     torch.save({key: 2 * value for key, value in toys.linear().state_dict().items()}, tmp_path / "linear.pt")
     assert run(path).record["cells"]["cached"] == 0
     assert "weights are not what they were" in Runner(tmp_path / "other", workers=0).run(earlier).first_failure()
+
+
+def test_a_search_that_another_attack_beats_is_noted(study, run, monkeypatch):
+    path = study(WORST + 'attacks = ["min-power", "pgd"]\nframes = 64')
+    assert "search is weak" not in repr(run(path))
+    attacked = work.attacked
+
+    def with_a_weak_search(**options):
+        value = attacked(**options)
+        return value | {"least_db": value["least_db"] + 6 * (options["attacks"] == ["min-power"])}
+
+    monkeypatch.setattr(work, "attacked", with_a_weak_search)
+    assert "search is weak" in repr(run(path))

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from fadeproof.evaluation.findings import NO_SEARCH
 from fadeproof.evaluation.selfcheck import RANDOM
 from fadeproof.studies.cells import Done
-from fadeproof.studies.claims import MIN_SEEDS
 from fadeproof.studies.grid import Grid, Place
+from fadeproof.studies.notes import notes_on
 from fadeproof.studies.pooling import Bootstrap, Pooled, Value, accuracy_record, best_of, half_record, success_record
 
 Record = dict[str, Any]
@@ -27,7 +26,6 @@ def _grouped(places: Iterable[Place], key: Callable[[Place], K]) -> dict[K, list
 def combine(grid: Grid, done: Done) -> Record:
     """A place with a failed seed is left out whole, so that every figure rests on the same seeds."""
     values = {at: [done[one] for one in cells] for at, cells in grid.attacks.items() if all(c in done for c in cells)}
-    notes = list(_notes(grid, done, values))
     values = _with_best(values)
     by_data = _grouped(values, lambda place: place.data)
     samplers = {data: Bootstrap(value for at in own for value in values[at]) for data, own in by_data.items()}
@@ -66,7 +64,7 @@ def combine(grid: Grid, done: Done) -> Record:
     return {
         "axis": "psr_db" if grid.study.pnr is None else "pnr_db",
         "seeds": grid.study.seeds,
-        "notes": notes,
+        "notes": list(notes_on(grid, done, values)),
         "ranking": ranking,
         "rows": [{key: value for key, value in row.items() if key != "per_seed_db"} for row in rows.values()],
         "curves": [row | success_record(values[at]) | _sources(values[at]) for at, row in rows.items()],
@@ -103,28 +101,3 @@ def _pairs(places: list[Place], headlines: list[Place]) -> Iterator[tuple[str, P
 def _sources(values: list[Value]) -> Record:
     """What each seed's cell judged."""
     return {key: [value["hashes"][key] for value in values] for key in values[0]["hashes"]}
-
-
-def _notes(grid: Grid, done: Done, values: dict[Place, list[Value]]) -> Iterator[str]:
-    """Each cell's notes once, with the models that they are about unless that is all."""
-    whose: dict[str, dict[str, None]] = defaultdict(dict)
-    for (model, *_), made in grid.made.items():
-        for note in done[made]["notes"] if made in done else ():
-            whose[note][model] = None
-    searched = {place[:3] for place in values if (place.threat, place.attack) == ("worst-case", "min-power")}
-    for place, own in values.items():
-        for value in own:
-            notes = [note for note in value["notes"] if note != NO_SEARCH or place[:3] not in searched]
-            if value["untested_classes"]:
-                notes.append(f"Classes that {place.data} does not test: {', '.join(value['untested_classes'])}.")
-            if not value["knows_split"] and (table := grid.study.data.get(place.data)) and table.path:
-                notes.append(f"Whether it was trained on the judged frames of {place.data} is not known.")
-            for note in notes:
-                whose[note][place.model] = None
-    for note, models in whose.items():
-        yield note if len(models) == len(grid.study.models) > 1 else f"{', '.join(models)}: {note}"
-    if grid.made and len(grid.study.seeds) < MIN_SEEDS:
-        yield f"With under {MIN_SEEDS} seeds, intervals leave out how much one training differs from the next."
-    for data, places in _grouped(values, lambda place: place.data).items():
-        if len({values[place][0]["hashes"]["frames_sha256"] for place in places}) > 1:
-            yield f"Not every cell of {data} judged the same frames. Differences are paired on those that they share."
