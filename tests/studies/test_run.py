@@ -232,3 +232,23 @@ def test_a_search_that_another_attack_beats_is_noted(study, run, monkeypatch):
 
     monkeypatch.setattr(work, "attacked", with_a_weak_search)
     assert "search is weak" in repr(run(path))
+
+
+def test_a_model_is_ranked_by_its_lowest_row(study, run):
+    record = run(study('channels = "none"\nattacks = "pgd"\npsr = "-45:15:15"\nframes = 64')).record
+    rows = {row["attack"]: row["db_at_half"] for row in record["rows"]}
+    assert record["ranking"][0]["db_at_half"] == min(rows.values()) < rows["best"]
+
+
+def test_one_seed_that_no_attack_halved_does_not_rank_a_model_first(study, run, monkeypatch):
+    attacked = work.attacked
+
+    def weaker_but_once_unfooled(**options):
+        value = attacked(**options)
+        if options["model"].file.endswith("skewed"):
+            value["least_db"] = value["least_db"] + (np.inf if options["seed"] == 0 else -60)
+        return value
+
+    monkeypatch.setattr(work, "attacked", weaker_but_once_unfooled)
+    ranking = run(study(WORST + "seeds = [0, 1, 2]\nframes = 32", models=["skewed", "linear"])).record["ranking"]
+    assert [(entry["model"], entry["bound"]) for entry in ranking] == [("linear", "exact"), ("skewed", "above")]

@@ -33,7 +33,11 @@ def combine(grid: Grid, done: Done) -> Record:
     rows = {place: place._asdict() | half_record(halves[place], own) for place, own in values.items()}
 
     def strongest(places: list[Place]) -> Place:
-        return min(places, key=lambda at: (at.attack != "best", rows[at]["bound"] == "above", rows[at]["db_at_half"]))
+        """Not always `best`: that rounds each frame up to a budget that was tried, where the others interpolate."""
+        return min(places, key=lambda at: (rows[at]["bound"] == "above", rows[at]["db_at_half"], at.attack != "best"))
+
+    def headline(places: list[Place]) -> Place:
+        return strongest([place for place in places if place.attack == "best"] or places)
 
     def difference(place: Place, other: Place, name: str = "difference_db") -> Record:
         """Cells on frames of other lengths share no frame, whatever their numbers."""
@@ -41,7 +45,7 @@ def combine(grid: Grid, done: Done) -> Record:
         is_paired = values[place][0]["samples"] == values[other][0]["samples"]
         return (pooled if is_paired else Pooled(pooled.per_seed, None)).record(name)
 
-    headlines = {key: strongest(own) for key, own in _grouped(values, lambda at: at._replace(attack="")).items()}
+    headlines = {key: headline(own) for key, own in _grouped(values, lambda at: at._replace(attack="")).items()}
     for place, row in rows.items():
         jammer = headlines.get(place._replace(threat="jammer", estimator="", attack=""))
         row |= dict.fromkeys(("gain_db", "gain_db_low", "gain_db_high"))
@@ -54,7 +58,7 @@ def combine(grid: Grid, done: Done) -> Record:
     for own in _grouped(values, lambda place: place[:2]).values():
         # A model that an attack failed on would look safer than the rest.
         whole = [at for key, at in _grouped(own, lambda at: at[:3]).items() if all(p in values for p in planned[key])]
-        worst = sorted(map(strongest, whole), key=lambda at: (rows[at]["bound"] != "above", -rows[at]["db_at_half"]))
+        worst = sorted(map(strongest, whole), key=lambda at: (-rows[at]["db_at_half"], rows[at]["bound"] != "above"))
         for rank, place in enumerate(worst, 1):
             cost, first = grid.costs[place.data, place.model], values[place][0]
             accuracy = accuracy_record(values[place])
