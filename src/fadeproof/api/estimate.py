@@ -10,11 +10,10 @@ import torch
 
 from fadeproof.api.placing import device_for
 from fadeproof.core.devices import choose_device
-from fadeproof.core.errors import blaming, require
+from fadeproof.core.errors import blaming, require, whole
 from fadeproof.core.provenance import provenance
 from fadeproof.formats.output import keep_other_results, publishing
 from fadeproof.ofdm import ESTIMATORS, Estimator, Link, as_estimator
-from fadeproof.ofdm.grid import whole
 from fadeproof.ofdm.learned import Learned, trained
 from fadeproof.ofdm.link import checked_snr
 from fadeproof.ofdm.media import PathMedium

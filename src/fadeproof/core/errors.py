@@ -28,6 +28,15 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
+def whole(value: object, name: str, low: int, high: int, why: str = "") -> int:
+    """The value of a setting that must be a whole number from `low` to `high`."""
+    require(
+        value in range(low, high + 1) and not isinstance(value, bool),
+        f"{name} must be a whole number from {low} to {high}, not {value}{why}.",
+    )
+    return int(value)  # type: ignore[call-overload]
+
+
 def describe(error: BaseException) -> str:
     """One line for an exception from code that is not ours."""
     return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')[:300]}"

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fadeproof.core.errors import whole
 from fadeproof.core.power import energy, power, squared_magnitude
 from fadeproof.ofdm.decisions import evidence
-from fadeproof.ofdm.grid import whole
 from fadeproof.ofdm.link import Received
 from fadeproof.ofdm.modulation import Qam
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.channels.drawn import rotation
-from fadeproof.core.errors import require
+from fadeproof.core.errors import require, whole
 from fadeproof.core.seeds import Streams
 
 MAX_SUBCARRIERS = 2**13
@@ -64,15 +64,6 @@ class Grid:
     def from_samples(self, samples: Tensor) -> Tensor:
         """Drop the prefix, if it is there, and FFT: (..., [prefix +] subcarriers) to (..., used)."""
         return torch.fft.fft(samples[..., -self.subcarriers :], norm="ortho")[..., self.bins]
-
-
-def whole(value: object, name: str, low: int, high: int, why: str = "") -> int:
-    """The value of a setting that must be a whole number from `low` to `high`."""
-    require(
-        value in range(low, high + 1) and not isinstance(value, bool),
-        f"{name} must be a whole number from {low} to {high}, not {value}{why}.",
-    )
-    return int(value)  # type: ignore[call-overload]
 
 
 def used_frequencies(subcarriers: int, guard: int | Sequence[int], null_dc: bool) -> Tensor:

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from fadeproof.channels import Measured, as_channel
 from fadeproof.channels.paths import as_numbers
-from fadeproof.core.errors import look_up, require
+from fadeproof.core.errors import look_up, require, whole
 from fadeproof.core.power import from_db, power
 from fadeproof.core.seeds import Streams
 from fadeproof.ofdm import grid as grids
-from fadeproof.ofdm.grid import MAX_PILOTS, MAX_SUBCARRIERS, Grid, whole
+from fadeproof.ofdm.grid import MAX_PILOTS, MAX_SUBCARRIERS, Grid
 from fadeproof.ofdm.media import PathMedium, Truth, measured_medium, medium_of, parts_of, through_paths
 from fadeproof.ofdm.modulation import MODULATIONS
 from fadeproof.ofdm.statistics import Statistics

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fadeproof.core.errors import require
+from fadeproof.core.errors import require, whole
 from fadeproof.core.power import energy, squared_magnitude
-from fadeproof.ofdm.grid import whole
 from fadeproof.ofdm.link import Received
 
 _DEPENDENT_BELOW = 1e-3  # the share of an atom's energy that must be new, after those chosen

@@ -9,11 +9,10 @@ from torch import Tensor
 from fadeproof.channels import Shadowing
 from fadeproof.channels.drawn import rotation
 from fadeproof.core import progress
-from fadeproof.core.errors import look_up
+from fadeproof.core.errors import look_up, whole
 from fadeproof.core.power import energy, inner
 from fadeproof.core.seeds import seeded
 from fadeproof.core.training import Schedule, fit
-from fadeproof.ofdm.grid import whole
 from fadeproof.ofdm.link import Link, Received
 from fadeproof.ofdm.media import PathMedium
 from fadeproof.ofdm.networks import DENOISERS, WIDTHS, Refiner

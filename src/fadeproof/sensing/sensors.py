@@ -9,12 +9,11 @@ from torch import Tensor, nn
 
 from fadeproof.core.classes import is_noise
 from fadeproof.core.devices import choose_device
-from fadeproof.core.errors import require
+from fadeproof.core.errors import require, whole
 from fadeproof.core.frames import Frames
 from fadeproof.core.power import energy
 from fadeproof.core.seeds import Streams, seeded
 from fadeproof.core.training import Schedule
-from fadeproof.ofdm.grid import whole
 from fadeproof.receivers.adapting import adapt
 from fadeproof.receivers.receiver import Receiver
 from fadeproof.receivers.training import train_classifier

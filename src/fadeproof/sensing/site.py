@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from fadeproof.channels import Channel, PathLoss, Shadowing, as_channel
-from fadeproof.core.errors import blaming, require
+from fadeproof.core.errors import blaming, require, whole
 from fadeproof.core.frames import Frames
 from fadeproof.core.power import power
 from fadeproof.core.seeds import Streams
-from fadeproof.ofdm.grid import whole
 from fadeproof.signals.constellations import psk
 
 CLASSES = NOISE, SIGNAL = "noise", "signal"
