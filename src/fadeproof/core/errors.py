@@ -43,6 +43,15 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
+def at(key: str) -> Iterator[None]:
+    """Put the key in front of any complaint."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+@contextmanager
 def blaming(subject: object, problem: str, remedy: str) -> Iterator[None]:
     """Turn whatever a parser or a user's code raises into an `InputError` that names `subject`."""
     try:

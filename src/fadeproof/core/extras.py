@@ -1,11 +1,11 @@
-"""Packages that only some files need."""
+"""Packages that only some files or options need."""
 
 import importlib
 from typing import Any
 
 from fadeproof.core.errors import InputError
 
-_PACKAGES = {"onnx": '"onnx>=1.24" "onnxruntime>=1.32"', "keras": '"keras>=3.16"'}
+_PACKAGES = {"onnx": '"onnx>=1.24" "onnxruntime>=1.32"', "keras": '"keras>=3.16"', "dask": '"distributed>=2025.1"'}
 
 
 def import_extra(module: str, extra: str) -> Any:

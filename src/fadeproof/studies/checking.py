@@ -1,8 +1,7 @@
 """Finding a study's mistakes before any work starts, each with its key."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 import torch
 
@@ -10,7 +9,7 @@ from fadeproof.attacks.catalogue import as_attack
 from fadeproof.channels import as_channel
 from fadeproof.core import plugins
 from fadeproof.core.classes import match
-from fadeproof.core.errors import InputError, look_up, require
+from fadeproof.core.errors import InputError, at, look_up, require
 from fadeproof.defenses import augmenting
 from fadeproof.evaluation.rows import plan_rows
 from fadeproof.evaluation.threats import THREATS
@@ -24,15 +23,6 @@ from fadeproof.receivers.rule import Rule
 from fadeproof.studies.files import Folder
 
 _FILE = re.compile(r"(?:.*[:=]weights=)?(.+?\.(?:py|np[yz]|safetensors))(?::.*)?", re.IGNORECASE)
-
-
-@contextmanager
-def at(key: str) -> Iterator[None]:
-    """Put the key in front of any complaint."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
 
 
 def files_of(*specs: str | None) -> list[str]:

@@ -24,6 +24,16 @@ def over_seeds(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
         return mean, mean - half, mean + half
 
 
+def in_percent(shares: ArrayLike, digits: int = 1) -> str:
+    """The mean of each seed's share, with its interval; empty if a seed has none.
+
+    >>> in_percent([0.5, 0.5, 0.5])
+    '50.0% (50.0 to 50.0)'
+    """
+    mean, low, high = 100 * np.clip(over_seeds(shares), 0, 1)
+    return f"{mean:.{digits}f}% ({low:.{digits}f} to {high:.{digits}f})" if np.isfinite(mean) else ""
+
+
 @dataclass(frozen=True)
 class Claim:
     """That a statistic lies between `above` and `below`. For "level with", those are minus and plus a margin.

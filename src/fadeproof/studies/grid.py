@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fadeproof.core import progress
-from fadeproof.core.errors import require
+from fadeproof.core.errors import at, require
 from fadeproof.evaluation.threats import THREATS
 from fadeproof.formats.sidecar import sidecar_of
 from fadeproof.formats.study_file import DataTable, ModelTable, Study
@@ -15,7 +15,7 @@ from fadeproof.receivers.loading import BUNDLED
 from fadeproof.receivers.trainable import Format
 from fadeproof.studies import work
 from fadeproof.studies.cells import Cell, cell
-from fadeproof.studies.checking import at, check_classes, checked_rows, files_of, rule_of
+from fadeproof.studies.checking import check_classes, checked_rows, files_of, rule_of
 from fadeproof.studies.files import Folder
 from fadeproof.studies.subjects import Data, Model
 

@@ -9,11 +9,10 @@ import torch
 
 from fadeproof.api.reports import FORMAT, Report
 from fadeproof.core import progress
-from fadeproof.core.errors import InputError, look_up
+from fadeproof.core.errors import InputError, at, look_up
 from fadeproof.formats.study_file import read_study
 from fadeproof.report import study_page
 from fadeproof.studies.cells import Cell
-from fadeproof.studies.checking import at
 from fadeproof.studies.combining import combine
 from fadeproof.studies.files import Folder
 from fadeproof.studies.grid import lay_out

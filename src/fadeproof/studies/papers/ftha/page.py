@@ -11,7 +11,7 @@ from fadeproof.report.figures import line_style, new_figure, plot_band
 from fadeproof.report.sections import Section
 from fadeproof.report.tables import Table
 from fadeproof.studies.cells import Done
-from fadeproof.studies.claims import over_seeds
+from fadeproof.studies.claims import in_percent, over_seeds
 from fadeproof.studies.papers.ftha.claims import AIMS, named
 from fadeproof.studies.papers.ftha.experiment import NETWORKS, SWEPT, Experiment, Row
 from fadeproof.studies.papers.ftha.measuring import ANCHOR_SHARE, METRICS
@@ -66,18 +66,13 @@ def present(experiment: Experiment, done: Done) -> Findings:
     return Findings(sections, list(_rows(experiment, done)), list(_notes(experiment, done)))
 
 
-def _percent(values: Any) -> str:
-    mean, low, high = (100 * end.clip(0, 1) for end in over_seeds(values))
-    return f"{mean:.1f}% ({low:.1f} to {high:.1f})" if np.isfinite(mean) else ""
-
-
 def _accuracies(experiment: Experiment, done: Done, network: str) -> list[float]:
     return [done[one]["test_accuracy"] for one in experiment.trained[network]]
 
 
 def _networks(experiment: Experiment, done: Done) -> Table:
     rows = [
-        [network, _percent(_accuracies(experiment, done, network)), ", ".join(f"{done[one]:.1f}" for one in budgets)]
+        [network, in_percent(_accuracies(experiment, done, network)), ", ".join(f"{done[one]:.1f}" for one in budgets)]
         for network, budgets in experiment.budgets.items()
     ]
     return Table(["Network", "Held-out accuracy", "Each seed's PSR (dB)"], rows)
@@ -95,8 +90,8 @@ def _table(experiment: Experiment, done: Done, rows: Sequence[Row]) -> Table:
     columns: dict[str, Callable[[Row], str]] = {
         "Attack": lambda row: named(row.attack) + f", {row.raised_db:.2f} dB stronger" * bool(row.raised_db),
         "Knows the channel": _knows,
-        "MR": lambda row: _percent(experiment.metric(done, row, "mr")),
-        "Transfer": lambda row: _percent(experiment.metric(done, row, "transfer")),
+        "MR": lambda row: in_percent(experiment.metric(done, row, "mr")),
+        "Transfer": lambda row: in_percent(experiment.metric(done, row, "transfer")),
         **{"ACAC": mean("acac", ".3f"), "ACTC": mean("actc", ".3f"), "L2": mean("l2", ".3g")},
         **{"PSR (dB)": mean("psr_sent_db", ".1f"), "PNR (dB)": mean("pnr_sent_db", ".1f")},
     }

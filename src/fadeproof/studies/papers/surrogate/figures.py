@@ -12,7 +12,7 @@ from fadeproof.report.sections import Section
 from fadeproof.report.tables import Table
 from fadeproof.sensing.pages import POWER_LABEL, SUCCESS_LABEL
 from fadeproof.sensing.sensors import CALIBRATION_FRAMES
-from fadeproof.studies.claims import over_seeds
+from fadeproof.studies.claims import in_percent, over_seeds
 from fadeproof.studies.papers.surrogate.experiment import BEYOND_PNR_DB, DEPTHS, PLACES, PNR_DB, Reading
 from fadeproof.studies.reproduction import Findings
 
@@ -80,11 +80,6 @@ def _figure(runs: Runs, labels: dict[str, str]) -> Figure:
     return figure
 
 
-def _percent(shares: Any, digits: int = 1) -> str:
-    mean, low, high = 100 * np.clip(over_seeds(shares), 0, 1)
-    return f"{mean:.{digits}f}% ({low:.{digits}f} to {high:.{digits}f})"
-
-
 def _beyond(runs: Runs) -> Table:
     def peaks(seeds: list[dict[str, Any]], name: str) -> Floats:
         pnr_db, success = _curve(seeds, name)
@@ -93,9 +88,9 @@ def _beyond(runs: Runs) -> Table:
     def column(seeds: list[dict[str, Any]]) -> list[str]:
         one_step = peaks(seeds, "A1 mrpp-full").mean()
         return [
-            _percent([seed["false_alarm"] for seed in seeds], 3),
-            *(_percent([seed["detection"][sensor] for seed in seeds]) for sensor in ("cnn", "energy")),
-            *(_percent(peaks(seeds, name)) for name in _BEYOND),
+            in_percent([seed["false_alarm"] for seed in seeds], 3),
+            *(in_percent([seed["detection"][sensor] for seed in seeds]) for sensor in ("cnn", "energy")),
+            *(in_percent(peaks(seeds, name)) for name in _BEYOND),
             f"{peaks(seeds, 'A1 iterated').mean() / one_step:.1f}×" if one_step else "MRPP hid none",
         ]
 
