@@ -33,11 +33,15 @@ def combine(grid: Grid, done: Done) -> Record:
     rows = {place: place._asdict() | half_record(halves[place], own) for place, own in values.items()}
 
     def strongest(places: list[Place]) -> Place:
-        """Not always `best`: that rounds each frame up to a budget that was tried, where the others interpolate."""
         return min(places, key=lambda at: (rows[at]["bound"] == "above", rows[at]["db_at_half"], at.attack != "best"))
 
     def headline(places: list[Place]) -> Place:
         return strongest([place for place in places if place.attack == "best"] or places)
+
+    def ranked_by(places: list[Place]) -> Place:
+        """Without the search, `best` rounds each frame up to a budget that was tried, and another row may lie lower."""
+        is_searched = any((place.threat, place.attack) == ("worst-case", "min-power") for place in places)
+        return headline(places) if is_searched else strongest(places)
 
     def difference(place: Place, other: Place, name: str = "difference_db") -> Record:
         """Cells on frames of other lengths share no frame, whatever their numbers."""
@@ -58,7 +62,7 @@ def combine(grid: Grid, done: Done) -> Record:
     for own in _grouped(values, lambda place: place[:2]).values():
         # A model that an attack failed on would look safer than the rest.
         whole = [at for key, at in _grouped(own, lambda at: at[:3]).items() if all(p in values for p in planned[key])]
-        worst = sorted(map(strongest, whole), key=lambda at: (-rows[at]["db_at_half"], rows[at]["bound"] != "above"))
+        worst = sorted(map(ranked_by, whole), key=lambda at: (-rows[at]["db_at_half"], rows[at]["bound"] != "above"))
         for rank, place in enumerate(worst, 1):
             cost, first = grid.costs[place.data, place.model], values[place][0]
             accuracy = accuracy_record(values[place])

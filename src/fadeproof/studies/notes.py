@@ -13,9 +13,7 @@ from fadeproof.studies.pooling import Value, losses_of
 
 Values = dict[Place, list[Value]]
 
-_WEAK_SEARCH = (
-    "Other attacks beat min-power, so its search is weak and the worst case may lie lower. Raise effort."
-)
+_WEAK_SEARCH = "Other attacks beat min-power, so its search is weak and the worst case may lie lower. Raise effort."
 _TOLERANCE_DB = 0.1
 
 
