@@ -90,10 +90,13 @@ def _check_hardening(name: str, model: ModelTable, study: Study, folder: Folder)
 
 
 def _check_estimator(spec: str) -> None:
-    """Of a network only the name, since making one may mean training it."""
+    """Of a network only the name and those of its settings, since making one may mean training it."""
     names = {name: name for name in ESTIMATORS}
     if plugins.is_plugin(spec) or look_up("estimator", spec.partition(":")[0], names) not in DENOISERS:
         as_estimator(spec, Link(), torch.device("cpu"))
+        return
+    for setting in plugins.parse_settings(spec)[1]:
+        look_up("setting of a network", setting, dict.fromkeys(("size", "weights")))
 
 
 def rule_of(study: Study) -> Rule:

@@ -11,6 +11,7 @@ from fadeproof.core.errors import at, require
 from fadeproof.evaluation.threats import THREATS
 from fadeproof.formats.sidecar import sidecar_of
 from fadeproof.formats.study_file import DataTable, ModelTable, Study
+from fadeproof.receivers.adapting import frames_for
 from fadeproof.receivers.loading import BUNDLED
 from fadeproof.receivers.trainable import Format
 from fadeproof.studies import work
@@ -144,16 +145,24 @@ def _given(name: str, table: ModelTable, folder: Folder) -> Model:
 
 def _check_subjects(study: Study, sets: dict[str, Data], given: dict[str, Model]) -> list[Model]:
     """Load each, and return the models that know which frames they were trained on."""
-    with_splits = []
+    with_splits, receivers = [], {}
     for name, model in given.items():
         with at(f"models.{name}"), model.loaded() as receiver:
             with_splits += [model] * bool(receiver.split)
             if any(table.harden == name for table in study.models.values()):
                 Format.of(receiver)
         check_classes(study, tuple(receiver.classes), name)
+        receivers[name] = receiver
     for name, data in sets.items():
         with at(f"data.{name}"):
-            classes = data.load().classes
+            frames = data.load()
+        has_noise = frames.noise_power is not None or frames.snr_db is not None
+        require(
+            study.pnr is None or has_noise, f"pnr: the frames of data.{name} carry no SNR. Give the budgets as psr."
+        )
+        for model_name, receiver in receivers.items():
+            with at(f"models.{model_name}"):
+                frames_for(receiver, frames)
         if any(table.arch and (table.trained_on or name) == name for table in study.models.values()):
-            check_classes(study, classes, name)
+            check_classes(study, frames.classes, name)
     return with_splits
