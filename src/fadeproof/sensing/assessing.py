@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fadeproof.api.reports import FORMAT, Report
+from fadeproof.api.verbs import several
 from fadeproof.core import progress
 from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import blaming, require
@@ -159,7 +160,7 @@ def _gate_open(bench: Bench, surrogate: Receiver, heard_db: float) -> float:
 def _numbers(name: str, given: Any) -> Floats:
     """Distinct and rising."""
     with blaming(name, "it is not a number or a list of numbers", "Give numbers."):
-        values = np.unique(np.array(list(given) if isinstance(given, Iterable) else given, float))
+        values = np.unique(np.array(several(given) or (), float))
     require(
         len(values) and np.isfinite(values).all(), f"{name}: give at least one number, and none that is not finite."
     )
