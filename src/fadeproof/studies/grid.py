@@ -157,12 +157,14 @@ def _check_subjects(study: Study, sets: dict[str, Data], given: dict[str, Model]
         with at(f"data.{name}"):
             frames = data.load()
         has_noise = frames.noise_power is not None or frames.snr_db is not None
-        require(
-            study.pnr is None or has_noise, f"pnr: the frames of data.{name} carry no SNR. Give the budgets as psr."
-        )
+        require(study.pnr is None or has_noise, f"pnr: the frames of data.{name} carry no SNR. Use psr instead.")
         for model_name, receiver in receivers.items():
-            with at(f"models.{model_name}"):
-                frames_for(receiver, frames)
+            length = frames_for(receiver, frames).length
+            require(
+                receiver.samples in (None, length),
+                f"models.{model_name}: it takes frames of {receiver.samples} samples, but those of data.{name} have "
+                f"{length}. Give it frames of its own length.",
+            )
         if any(table.arch and (table.trained_on or name) == name for table in study.models.values()):
             check_classes(study, frames.classes, name)
     return with_splits
