@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fadeproof.core import progress
-from fadeproof.core.errors import at, require
+from fadeproof.core.errors import InputError, at, require
 from fadeproof.evaluation.threats import THREATS
 from fadeproof.formats.sidecar import sidecar_of
 from fadeproof.formats.study_file import DataTable, ModelTable, Study
@@ -145,26 +145,22 @@ def _given(name: str, table: ModelTable, folder: Folder) -> Model:
 
 def _check_subjects(study: Study, sets: dict[str, Data], given: dict[str, Model]) -> list[Model]:
     """Load each, and return the models that know which frames they were trained on."""
-    with_splits, receivers = [], {}
+    with_splits, unfit = [], {}
     for name, model in given.items():
         with at(f"models.{name}"), model.loaded() as receiver:
             with_splits += [model] * bool(receiver.split)
             if any(table.harden == name for table in study.models.values()):
                 Format.of(receiver)
         check_classes(study, tuple(receiver.classes), name)
-        receivers[name] = receiver
+        unfit[name] = receiver  # until a data set has its frame length
     for name, data in sets.items():
         with at(f"data.{name}"):
             frames = data.load()
         has_noise = frames.noise_power is not None or frames.snr_db is not None
         require(study.pnr is None or has_noise, f"pnr: the frames of data.{name} carry no SNR. Use psr instead.")
-        for model_name, receiver in receivers.items():
-            length = frames_for(receiver, frames).length
-            require(
-                receiver.samples in (None, length),
-                f"models.{model_name}: it takes frames of {receiver.samples} samples, but those of data.{name} have "
-                f"{length}. Give it frames of its own length.",
-            )
+        unfit = {key: own for key, own in unfit.items() if own.samples not in (None, frames_for(own, frames).length)}
         if any(table.arch and (table.trained_on or name) == name for table in study.models.values()):
             check_classes(study, frames.classes, name)
+    for name, receiver in unfit.items():
+        raise InputError(f"models.{name}: it takes frames of {receiver.samples} samples, and no data set has those.")
     return with_splits
