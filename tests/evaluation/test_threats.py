@@ -229,3 +229,8 @@ def test_the_energy_detector_agrees_with_a_simulation(pnr):
     threshold = stats.gamma.isf(FALSE_ALARM_RATE, 32)  # the energy of 32 samples of unit noise
     noticed = (energy(noise(40_000) + pnr**0.5) > threshold).double().mean()
     assert float(detection_probability(torch.tensor([float(pnr)]), 32)) == pytest.approx(float(noticed), abs=0.008)
+
+
+def test_without_a_search_the_best_curve_is_no_safer_than_any_of_its_rows():
+    result = worst_case(trained_cnn(), tones(60), attacks="pgd,fgsm", psr_db=range(-31, 10, 8))
+    assert half_db(result, attack="best") <= min(half_db(result, attack=name) for name in ("pgd", "fgsm"))

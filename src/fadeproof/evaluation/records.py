@@ -56,7 +56,11 @@ class Outcome:
         return torch.stack([row.at(budget, name, self.silent) for budget in self.budget_db])
 
     def losses(self, row: Tally) -> Losses:
-        least_db = row.least_db.double().numpy() if row.is_least_power else None
+        # Without a search, `best` knows each frame's power only as the next budget up, so its median would be too safe.
+        searched = row is not self.best or any(
+            own.is_least_power and own.threat == row.threat for own in self.rows if own is not row
+        )
+        least_db = row.least_db.double().numpy() if row.is_least_power and searched else None
         return Losses(np.array(self.budget_db), self.over_budgets(row, "fooled").numpy(), least_db)
 
 
@@ -78,8 +82,11 @@ def curves(outcome: Outcome, seed: int, shares: Sequence[float]) -> list[Record]
         record: Record = {"threat": row.threat.name, "attack": row.name, "headline": k == strongest(row.threat.name)}
         record |= {"seconds": row.seconds, **lost.on_the_grid(crossings[k])}
         record["db_at_half_low"], record["db_at_half_high"] = interval(resampled[k])
-        record["median_least_db"] = finite(crossings[k]) if row.is_least_power else None
-        record |= {"is_least_power": row.is_least_power, "tail": [_tail(s, lost, attacked_blocks) for s in shares]}
+        record["median_least_db"] = None if lost.least_db is None else finite(crossings[k])
+        record |= {
+            "is_least_power": lost.least_db is not None,
+            "tail": [_tail(s, lost, attacked_blocks) for s in shares],
+        }
         record |= dict.fromkeys(("gain_db", "gain_db_low", "gain_db_high"))
         if jammer is not None and row.threat.name != "jammer":
             record["gain_db"] = finite(crossings[jammer] - crossings[k])

@@ -38,11 +38,6 @@ def combine(grid: Grid, done: Done) -> Record:
     def headline(places: list[Place]) -> Place:
         return strongest([place for place in places if place.attack == "best"] or places)
 
-    def ranked_by(places: list[Place]) -> Place:
-        """Without the search, `best` rounds each frame up to a budget that was tried, and another row may lie lower."""
-        is_searched = any((place.threat, place.attack) == ("worst-case", "min-power") for place in places)
-        return headline(places) if is_searched else strongest(places)
-
     def difference(place: Place, other: Place, name: str = "difference_db") -> Record:
         """Cells on frames of other lengths share no frame, whatever their numbers."""
         pooled = halves[place] - halves[other]
@@ -62,7 +57,7 @@ def combine(grid: Grid, done: Done) -> Record:
     for own in _grouped(values, lambda place: place[:2]).values():
         # A model that an attack failed on would look safer than the rest.
         whole = [at for key, at in _grouped(own, lambda at: at[:3]).items() if all(p in values for p in planned[key])]
-        worst = sorted(map(ranked_by, whole), key=lambda at: (-rows[at]["db_at_half"], rows[at]["bound"] != "above"))
+        worst = sorted(map(headline, whole), key=lambda at: (-rows[at]["db_at_half"], rows[at]["bound"] != "above"))
         for rank, place in enumerate(worst, 1):
             cost, first = grid.costs[place.data, place.model], values[place][0]
             accuracy = accuracy_record(values[place])

@@ -101,4 +101,6 @@ def best_of(first: Value, others: Sequence[Value]) -> Value:
         _, ours, theirs = np.intersect1d(index, other["index"][other["attacked"]], return_indices=True)
         least_db[ours] = np.minimum(least_db[ours], other["least_db"][theirs])
     lost = least_db <= np.array(first["curve"]["budget_db"])[:, None]
-    return first | {"least_db": least_db, "lost": lost, "curve": first["curve"] | {"is_least_power": True}}
+    curves = [value["curve"] for value in (first, *others)]
+    searched = any(curve["is_least_power"] and curve["threat"] == "worst-case" for curve in curves)
+    return first | {"least_db": least_db, "lost": lost, "curve": first["curve"] | {"is_least_power": searched}}
