@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -12,6 +13,7 @@ from fadeproof.receivers.fast import gradient_copy
 from fadeproof.receivers.gru import frozen_gru
 from fadeproof.receivers.kernels import Stack
 from fadeproof.receivers.networks import cnn1d, cnn2d
+from fadeproof.receivers.rewrites import Accelerated
 
 from toys import noise
 
@@ -107,6 +109,7 @@ BUILDERS = {
     "cnn1d": lambda: cnn1d(4, 32),
     "cnn2d": lambda: cnn2d(4, 32),
     "awkward": Awkward,
+    "shared": SharedConvolution,
     "lstm": lambda: Recurrent(nn.LSTM),
     "gru": lambda: Recurrent(nn.GRU),
 }
@@ -157,5 +160,71 @@ def test_a_path_that_depends_on_the_samples_is_not_recorded():
     torch.testing.assert_close(copy(spiked), copy.receiver.logits(spiked))
 
 
-def test_a_copy_that_disagrees_is_dropped():
-    assert gradient_copy(receiver_of(SharedConvolution), noise(16)).rewrite is None
+def test_a_copy_that_disagrees_is_dropped(monkeypatch):
+    monkeypatch.setattr(Accelerated, "has_folded", lambda *_: True)  # drops every batch norm
+    assert gradient_copy(receiver_of(Awkward), noise(16)).rewrite is None
+
+
+class Rounding(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: (8 * x).round() / 8)
+    backward = staticmethod(lambda context, gradient: gradient)
+
+
+class Around(nn.Module):
+    """last(body(self, x)), with a batch norm so mild that leaving it out would pass the check of agreement."""
+
+    def __init__(self, body):
+        super().__init__()
+        self.body, self.mild, self.last = body, nn.BatchNorm1d(2), nn.Linear(64, 4)
+        self.a, self.b = nn.Conv1d(2, 2, 3, padding=1), nn.Conv1d(2, 2, 1)
+
+    def forward(self, x):
+        return self.last(self.body(self, x).flatten(1))
+
+
+def clips_a_view(net, x):
+    x[:, 0].clamp_(-3, 3)
+    return net.a(x)
+
+
+def clips_the_data(net, x):
+    x.data.clamp_(-3, 3)
+    return net.a(x)
+
+
+def clips_behind_a_view(net, x):
+    flat = x.flatten(1)
+    x.clamp_(-3, 3)
+    return flat
+
+
+# Each with whether it should still get a tape.
+NEAR_MISSES = {
+    "clips a view": (clips_a_view, False),
+    "clips the data": (clips_the_data, False),
+    "clips behind a view": (clips_behind_a_view, False),
+    "a gradient of its own": (lambda net, x: x + 0.05 * Rounding.apply(net.a(x)), False),
+    "a sum of convolutions": (lambda net, x: x + 0.01 * (net.a(x) + net.b(x)), True),
+    "a projected skip": (lambda net, x: (net.mild(net.a(x)) + net.b(x)).relu_(), True),
+    "a shared norm": (lambda net, x: net.mild(net.a(net.mild(x))), True),
+    "a shared convolution": (lambda net, x: net.mild(net.a(x)) + net.a(x.flip(2)).tanh(), True),
+}
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES)
+def test_a_copy_is_exact_where_an_error_would_be_too_small_or_rare_for_the_probe(name):
+    body, has_tape = NEAR_MISSES[name]
+    with seeded("near"):
+        module = Around(body)
+    module.mild.running_var.fill_(0.96)
+    copy = gradient_copy(fp.Receiver(module, "a,b,c,d", "unit-power"), noise(16), "float32")
+    spiked = noise(9, seed=1) + 30 * torch.eye(32)[5]
+    torch.testing.assert_close(*(logits_and_gradient(f, spiked) for f in (copy, copy.exact)), rtol=1e-3, atol=1e-5)
+    assert (copy.tape is not None) == has_tape
+
+
+def test_noise_from_outside_torch_is_not_frozen_into_the_copy():
+    draw = np.random.default_rng(0).normal
+    receiver = receiver_of(lambda: Around(lambda net, x: x + torch.tensor(draw(0, 1e-3, 32)).float()))
+    copy = gradient_copy(receiver, noise(16), "float32")
+    assert not copy(noise(2)).equal(copy(noise(2)))

@@ -1,4 +1,4 @@
-"""The copy of a receiver that attacks take gradients from. Verdicts never come from it."""
+"""A faster copy of a receiver. Attacks take gradients from it, never verdicts; smoothing lets it cast clear votes."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress

@@ -25,9 +25,10 @@ def fused(calls: list[Call], rewrite: Accelerated, block: int) -> list[Call]:
     """
     readers, frames = _readers(calls), calls[0].shape[0]
     layers: dict[Call, Convolution] = {}
+    taken: set[Call] = set()  # a sum of two convolutions can be fused with only one
     for call in calls[1:]:
         if call.function in (F.conv1d, F.conv2d) and (padding := _padding_if_plain(call)):
-            layers |= _fuse_convolution(call, padding, readers, rewrite)
+            layers |= _fuse_convolution(call, padding, readers, taken, rewrite)
         elif call.function is F.linear and not call.kwargs and call.inputs() == [call.args[0]]:
             _prepare_dense(call, rewrite)
     calls = _stacked(needed_for(calls[-1], calls), layers, block)
@@ -61,7 +62,7 @@ def _padding_if_plain(call: Call) -> tuple[int, ...] | None:
 
 
 def _fuse_convolution(
-    call: Call, padding: tuple[int, ...], readers: Readers, rewrite: Accelerated
+    call: Call, padding: tuple[int, ...], readers: Readers, taken: set[Call], rewrite: Accelerated
 ) -> dict[Call, Convolution]:
     """Let the last of (convolution, batch norm, sum, ReLU, pooling) do the work of all, if only it is read."""
     weight, bias = rewrite.prepared(call.args[1], call.args[2], rewrite.dtype)
@@ -70,10 +71,11 @@ def _fuse_convolution(
     def takes(name: str, fits: Callable[[Call], bool] = bool) -> bool:
         nonlocal last
         follower, *others = readers[last] or [last]
-        if taken := not others and follower is not last and follower.name == name and fits(follower):
-            inputs.extend(source for source in follower.inputs() if source is not last)
-            last = follower
-        return taken
+        if others or follower is last or follower in taken or follower.name != name or not fits(follower):
+            return False
+        inputs.extend(source for source in follower.inputs() if source is not last)
+        taken.add(last := follower)
+        return True
 
     takes("batch_norm", lambda norm: rewrite.has_folded(norm.args[1]))
     takes("add", lambda total: not total.kwargs and [term.shape for term in total.inputs()] == [call.shape] * 2)

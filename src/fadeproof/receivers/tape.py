@@ -48,16 +48,24 @@ class NotRepeatable(Exception):
     """The pass does something that a list of calls cannot repeat."""
 
 
+_OVERWRITTEN = Call(Tensor.clone, (), torch.Size())  # stands for a tensor that was changed in place through another
+
+
+def _memory(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
 class _Recorder(TorchFunctionMode):
     def __init__(self, inputs: Tensor) -> None:
         super().__init__()
         self.calls = [Call(Tensor.clone, (), inputs.shape)]
         self.is_strict = False
         self._made = {id(inputs): (inputs, self.calls[0])}  # the tensors are kept, so that their ids stay unique
+        self._versions = {id(inputs): inputs._version}  # torch's count of changes in place
 
     def call_of(self, tensor: Tensor) -> Any:
         """The call that made a tensor, or the tensor itself if it does not depend on the input."""
-        return self._made.get(id(tensor), (None, tensor))[1]
+        return self._made.get(id(tensor), (None, tensor if tensor.is_leaf else tensor.detach()))[1]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, name = func(*args, **(kwargs or {})), getattr(func, "__name__", "")
@@ -69,10 +77,18 @@ class _Recorder(TorchFunctionMode):
         elif not isinstance(result, Tensor):
             if self.is_strict and name not in _HARMLESS:
                 raise NotRepeatable(name)
+        elif not torch.is_grad_enabled():
+            raise NotRepeatable("a gradient of its own, or none")
         elif not (result is args[0] and name.startswith("dropout")):
-            self.calls.append(call)
-            self._made[id(result)] = result, call
+            self._add(call, result)
         return result
+
+    def _add(self, call: Call, result: Tensor) -> None:
+        if self._versions.get(id(result), result._version) != result._version:
+            views = [tensor for tensor, _ in self._made.values() if _memory(tensor) == _memory(result)]
+            self._made |= {id(tensor): (tensor, _OVERWRITTEN) for tensor in views}
+        self.calls.append(call)
+        self._made[id(result)], self._versions[id(result)] = (result, call), result._version
 
 
 def record(network: Network, inputs: Tensor, finish: Callable[[Network, Tensor], Tensor]) -> list[Call]:
@@ -89,11 +105,18 @@ def record(network: Network, inputs: Tensor, finish: Callable[[Network, Tensor],
         recorder.is_strict = False
         return returned
 
-    with torch.no_grad(), recorder:
-        last = recorder.call_of(finish(watched, inputs))
-    if not isinstance(last, Call):
+    with torch.enable_grad():  # so that it shows where the network, or an autograd function of its own, turns it off
+        first_time = finish(network, inputs.clone())
+        with recorder:
+            result = finish(watched, inputs)
+    if not isinstance(last := recorder.call_of(result), Call):
         raise NotRepeatable("its result comes from outside torch")
-    return needed_for(last, recorder.calls)
+    if not torch.allclose(result, first_time):
+        raise NotRepeatable("it is random, or keeps a state")
+    calls = needed_for(last, recorder.calls)
+    if last is _OVERWRITTEN or any(_OVERWRITTEN in call.inputs() for call in calls):
+        raise NotRepeatable("it reads a tensor that it changed through a view")
+    return calls
 
 
 def needed_for(last: Call, calls: list[Call]) -> list[Call]:

@@ -52,11 +52,17 @@ class Trace(TorchFunctionMode):
         return result
 
     def foldable_norms(self) -> dict[int, dict[str, Any]]:
-        """By the id of a layer's weight, the batch norm that alone reads that layer's output."""
-        return {
-            id(self._made_by[id(x)][1]): norm
+        """By the id of a layer's weight, the batch norm that alone reads its output, if neither is ever used apart."""
+        pairs = [
+            (id(self._made_by[id(x)][1]), id(norm["mean"]), norm)
             for x, norm in self._norms
             if id(x) in self._made_by and self._uses[id(x)] == 1 and self._made_by[id(x)][1].is_leaf
+        ]
+        together = Counter((weight, mean) for weight, mean, _ in pairs)
+        return {
+            weight: norm
+            for weight, mean, norm in pairs
+            if together[weight, mean] == self._uses[weight] == self._uses[mean]
         }
 
     def batch_size(self, device: torch.device, dtype: torch.dtype) -> int:
