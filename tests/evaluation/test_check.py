@@ -100,6 +100,20 @@ def test_what_was_not_measured_never_passes(check, runs, text, options, why):
     assert why in result.findings[0].measured
 
 
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"bandwidth": 0.25}, "in 0.25 of the band"),
+        ({"others": [(fp.Receiver(linear(), CLASSES, "none", name="spare"), FRAMES, "none")]}, "fooling spare too"),
+        ({"effort": 0.5}, "at an effort of 0.5"),
+    ],
+)
+def test_an_adversary_that_was_held_back_passes_only_where_its_run_is_named(check, options, why):
+    result = check(f'{WORST}min_psr = -99\n{WORST}min_psr = 99\n{WORST}min_psr = -99\nrun = "audit"', audit(**options))
+    assert verdicts(result) == ["NOT MEASURED", "FAIL", "pass"]
+    assert why in result.findings[0].measured
+
+
 def test_unlabelled_frames_have_no_accuracy_to_pass(check):
     result = fp.stress(fp.Receiver(linear(), CLASSES, "none"), FRAMES.unlabelled(), impairments="gain")
     assert verdicts(check('[clean]\nmin_accuracy = "1%"', result)) == ["NOT MEASURED"]

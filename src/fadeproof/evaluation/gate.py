@@ -12,6 +12,7 @@ from fadeproof.core.classes import canonical
 from fadeproof.core.errors import blaming, look_up, require
 from fadeproof.evaluation.crossings import band
 from fadeproof.evaluation.records import Record
+from fadeproof.evaluation.scope import limits_of
 from fadeproof.evaluation.tails import frames_needed, independent_bursts, tail
 from fadeproof.formats.requirements import Attack, Clean, OnFrames, Requirement, Stress, Unknown
 from fadeproof.formats.results import DAMAGED, Run, is_least_power, level_column
@@ -198,6 +199,10 @@ def _attack(requirement: Attack, run: Run, chosen: NDArray[np.bool_]) -> Judged:
     is_cut_short = worst["bound"] == "above" and worst["last_db"] <= low < least_db
     _need(not is_cut_short, f"the budgets end too low, at {low:g} dB", _UnmeasuredError)
     estimate = f"{'above ' * (worst['bound'] == 'above')}{worst['db']:.1f} dB"
+    # An adversary that was held back can show that a requirement fails, but not that it is met.
+    if low >= least_db and not requirement.run and (limits := limits_of(record)):
+        name = Path(run.name).absolute().name
+        raise _AbsentError(f'the adversary was held back ({", ".join(limits)}); if that is meant, add run = "{name}"')
     return low >= least_db, low, f"{estimate}, low end {low:.1f} dB"
 
 

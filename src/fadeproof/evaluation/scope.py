@@ -57,11 +57,18 @@ def conditions_of(record: Record) -> str:
     """What a stored run was, with whatever held its adversary back."""
     words = f"{record['kind']} of {record['model']['name']} on {record['frames']:,} frames"
     if record["kind"] == "audit":
-        words += f", through {record['channel']}" + f", in {record['bandwidth']} of the band" * bool(
-            record["bandwidth"]
-        )
-        words += "".join(f", fooling {other['name']} too" for other in record["other_models"])
+        words = ", ".join([words, f"through {record['channel']}", *limits_of(record)])
     return words + "."
+
+
+def limits_of(record: Record) -> list[str]:
+    """In words, whatever held a stored audit's adversary back beyond its threat."""
+    bandwidth, effort = record["bandwidth"] or 1, record["provenance"]["options"]["effort"]
+    return [
+        *[f"in {bandwidth} of the band"] * (bandwidth < 1),
+        *(f"fooling {other['name']} too" for other in record["other_models"]),
+        *[f"at an effort of {effort:g}"] * (effort < 1),
+    ]
 
 
 def _rule_in_words(rule: Record | None, kind: str) -> list[str]:
