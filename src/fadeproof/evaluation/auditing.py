@@ -67,9 +67,9 @@ def run_audit(
             links, overheard, settings.count, side_count, learns, seed, settings.device, settings.rule
         )
         first, goal = victims[0], _goal(victims, settings)
-        reference = reference_energy(first.judged, settings.means.axis)
         attacked = goal.covers(first.labels) & torch.stack([victim.correct for victim in victims]).all(0)
-        trial = _trial(victims, attacked.nonzero()[:, 0], goal, settings, notes) if attacked.any() else None
+        reference = reference_energy(first.judged, settings.means.axis)[attacked]
+        trial = _trial(victims, attacked.nonzero()[:, 0], reference, goal, settings, notes) if attacked.any() else None
         prepared = time.perf_counter() - start
         if trial and settings.budget_db:
             trial.run(settings.budget_db)
@@ -87,7 +87,7 @@ def run_audit(
         rows=_reported_rows(trial, prepared) if trial else [],
         best=trial.best if trial else None,
         silent=silence(first.judged.samples[attacked], first.labels[attacked], first.clean_logits[attacked]),
-        reference_energy=reference[attacked],
+        reference_energy=reference,
         rule=first.rule,
     )
     record = records.clean_facts(first, links[0][1], sample.held_out)
@@ -111,7 +111,9 @@ def _goal(victims: list[Victim], settings: Settings) -> Goal:
     return Goal(target, None if attacked is None else tuple(match(attacked, classes, name)), victims[0].rule)
 
 
-def _trial(victims: list[Victim], attacked: Tensor, goal: Goal, settings: Settings, notes: list[str]) -> Trial:
+def _trial(
+    victims: list[Victim], attacked: Tensor, reference: Tensor, goal: Goal, settings: Settings, notes: list[str]
+) -> Trial:
     """Check each model, and set the rows up. Anything unusual is added to `notes`."""
     models, count = [], len(attacked)
     probed = attacked[torch.linspace(0, count - 1, min(count, PROBE_FRAMES)).long()]
@@ -133,7 +135,7 @@ def _trial(victims: list[Victim], attacked: Tensor, goal: Goal, settings: Settin
     spool = Spool(settings.evidence) if settings.evidence else None
     tallies = [Tally(*row, count, keeps_waveforms=spool is not None, spool=spool) for row in rows]
     best = Tally(THREATS["worst-case"], "best", None, count, keeps_waveforms=True, is_least_power=True)
-    return Trial(victims, models, attacked, goal, settings.means, tallies, best)
+    return Trial(victims, models, attacked, reference, goal, settings.means, tallies, best)
 
 
 def _setting(victims: list[Victim], trial: Trial | None) -> Record:

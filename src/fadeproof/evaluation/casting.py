@@ -48,20 +48,8 @@ def cast(
             unseen &= torch.isin(own.index, receiver.split.partition(own)[1].index)
         receivers.append(receiver)
         notes += chosen
-
-    def choose(judged: int) -> Sample:
-        return choose_frames(frames if unseen.all() else frames[unseen], receivers[0].split, judged, side_count, seed)
-
-    sample = choose(count)
-    wanted = len(sample.judged)
-    # At most half of the frames are given up for the adversary to learn from.
-    while learns and len(sample.side) < MIN_SIDE_FRAMES and len(sample.judged) > (fewest := (wanted + 1) // 2):
-        sample = choose(max(fewest, len(sample.judged) - (MIN_SIDE_FRAMES - len(sample.side))))
-    if len(sample.judged) < wanted:
-        notes.append(
-            f"Only {len(sample.judged):,} frames were judged, not {wanted:,}, to leave {len(sample.side):,} for the "
-            "adversary to learn from. With so few, the threats that learn may be weaker here than in the field."
-        )
+    usable = frames if unseen.all() else frames[unseen]
+    sample = choose_frames(usable, receivers[0].split, count, side_count, seed, MIN_SIDE_FRAMES * learns)
     position = torch.zeros(len(frames.source), dtype=torch.int64).index_put_((frames.index,), torch.arange(len(frames)))
 
     def paired(own: Frames) -> tuple[Frames, Frames]:

@@ -18,7 +18,7 @@ from fadeproof.evaluation.adversary import Adversary, Means
 from fadeproof.evaluation.judge import judge
 from fadeproof.evaluation.scene import Scene
 from fadeproof.evaluation.tally import Tally
-from fadeproof.evaluation.victim import Victim, reference_energy
+from fadeproof.evaluation.victim import Victim
 
 STEP_DB = 2
 USUAL_GRID_DB = (-40, 0)  # of the power that arrives, relative to the frame's
@@ -36,6 +36,7 @@ class Trial:
     victims: list[Victim]
     models: list[Model]  # of each victim, as checked
     attacked: Tensor  # positions among the judged frames
+    reference_energy: Tensor  # of each attacked frame
     goal: Goal
     means: Means
     rows: list[Tally]
@@ -47,11 +48,6 @@ class Trial:
         """By the name of its threat, the adversary as it faces each victim."""
         pairs = list(zip(self.victims, self.models, strict=True))
         return {row.threat.name: [Adversary(row.threat, *pair, self.means) for pair in pairs] for row in self.rows}
-
-    @cached_property
-    def reference_energy(self) -> Tensor:
-        """Of each attacked frame."""
-        return reference_energy(self.victims[0].judged, self.means.axis)[self.attacked]
 
     def _scene(self, rows: slice) -> Scene:
         chosen, scenes = self.attacked[rows], []
