@@ -88,9 +88,7 @@ class Accelerated(TorchFunctionMode):
         if is_stored:
             weight, bias = weight.detach(), None if bias is None else bias.detach()
             if norm := self._norms.get(key):
-                gain = (norm["variance"] + norm["eps"]).rsqrt() * _or(norm["weight"], 1)
-                bias = (_or(bias, 0) - norm["mean"]) * gain + _or(norm["bias"], 0)
-                weight = weight * gain.view(-1, *[1] * (weight.ndim - 1))
+                weight, bias = (part.detach() for part in folded(weight, bias, norm))
                 self._folded.add(id(norm["mean"]))
         if weight.ndim > 2:
             weight = (weight[:, :, None] if weight.ndim == 3 else weight).to(memory_format=torch.channels_last)
@@ -131,8 +129,14 @@ class Accelerated(TorchFunctionMode):
         return x if self.has_folded(mean) else F.batch_norm(x, mean, *more, **named)
 
 
+def folded(weight: Tensor, bias: Tensor | None, norm: dict[str, Any]) -> tuple[Tensor, Tensor]:
+    """g·w and g·(b − mean) + β: a layer with the batch norm after it, whose gain is g = γ / sqrt(variance + ε)."""
+    gain = (norm["variance"] + norm["eps"]).rsqrt() * _or(norm["weight"], 1)
+    return weight * gain.view(-1, *[1] * (weight.ndim - 1)), (_or(bias, 0) - norm["mean"]) * gain + _or(norm["bias"], 0)
+
+
 def _or(tensor: Tensor | None, default: float) -> Tensor | float:
-    return default if tensor is None else tensor.detach()
+    return default if tensor is None else tensor
 
 
 def each(setting: Any, axes: int) -> tuple[Any, ...]:

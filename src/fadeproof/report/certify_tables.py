@@ -12,15 +12,16 @@ WARNING = (
 _MEANINGS = {"certified": "proved: it takes at least this", "attacked": "found: this is enough"}
 
 
-def _rounded_down(entry: Record) -> Record:
-    return entry | {"db": math.floor(10 * entry["db"]) / 10} if entry["bound"] == "exact" else entry
+def _shown(name: str, db: float) -> float:
+    """A certified power is rounded down, so that no more is claimed than was proved."""
+    return math.floor(10 * db) / 10 if name == "certified" else db
 
 
 def headlines(record: Record) -> Table:
     def cell(name: str, entry: Record) -> str:
         if name == "certified" and entry["bound"] == "below":
             return "no certificate"
-        return tail_power(_rounded_down(entry) if name == "certified" else entry)
+        return tail_power(entry | {"db": _shown(name, entry["db"])} if entry["bound"] == "exact" else entry)
 
     rows = [
         (curve["name"], *(cell(curve["name"], entry) for entry in curve["tail"][::-1]), _MEANINGS[curve["name"]])
@@ -34,7 +35,7 @@ def classes(record: Record) -> Table:
 
     def cell(group: Record, name: str) -> str:
         db = group[f"{name}_db"]
-        return "none" if db is None else f"{math.floor(10 * db) / 10 if name == 'certified' else db:.1f} dB"
+        return "none" if db is None else f"{_shown(name, db):.1f} dB"
 
     rows = [
         (
