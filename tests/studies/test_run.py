@@ -240,7 +240,7 @@ def test_a_search_that_another_attack_beats_is_noted(study, run, monkeypatch):
 def test_a_model_is_ranked_by_its_lowest_row(study, run):
     record = run(study('channels = "none"\nattacks = "pgd"\npsr = "-45:15:15"\nframes = 64')).record
     rows = {row["attack"]: row["db_at_half"] for row in record["rows"]}
-    assert record["ranking"][0]["db_at_half"] == min(rows.values()) < rows["best"]
+    assert record["ranking"][0]["db_at_half"] == min(rows.values()) == rows["best"]
 
 
 def test_one_seed_that_no_attack_halved_does_not_rank_a_model_first(study, run, monkeypatch):

@@ -46,8 +46,9 @@ class Result(ABC):
     @contextmanager
     def _publishing(self, folder: str | Path) -> Iterator[Path]:
         """A folder with frames.csv in it, for the other files to join before all move into `folder`."""
-        output.keep_other_results(Path(folder), self.record["kind"])
-        with output.publishing(Path(folder), self.record) as scratch:
+        folder = Path(folder).expanduser()
+        output.keep_other_results(folder, self.record["kind"])
+        with output.publishing(folder, self.record) as scratch:
             output.write_csv(scratch / "frames.csv", list(self.frames), zip(*self.frames.values(), strict=True))
             yield scratch
 
