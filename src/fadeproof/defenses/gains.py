@@ -49,6 +49,10 @@ def _half_lost(least_db: list[NDArray[np.float64]], blocks: NDArray[np.int64], s
         return dict(zip(keys, (*map(finite, (before, after, after - before)), *ends), strict=True))
 
 
+def _has_gained(group: Record) -> bool:
+    return (group["gain_db_low"] or 0) > 0
+
+
 def warnings_on(record: Record) -> list[str]:
     """The costs that a headline would hide."""
     notes = [
@@ -57,6 +61,8 @@ def warnings_on(record: Record) -> list[str]:
         for group in record["per_class"]
         if group["accuracy_before"] - group["accuracy_after"] > _CLASS_LOSS
     ]
-    if (record["overall"]["gain_db_low"] or 0) <= 0:
+    if not _has_gained(record["overall"]):
         notes.append("No gain is shown beyond chance. Try more frames or --epochs, or another --psr.")
+    elif flat := [group["name"] for group in record["per_class"] if not _has_gained(group)]:
+        notes.append(f"No gain is shown beyond chance for {', '.join(flat)}.")
     return notes

@@ -19,7 +19,7 @@ def _gain(group: Record) -> str:
 def by_class(record: Record) -> Table:
     def row(group: Record) -> list[str]:
         clean, attacked = (
-            f"{group[f'{key}_before']:.1%} to {group[f'{key}_after']:.1%}" for key in ("accuracy", "attacked_accuracy")
+            f"{group[f'{key}_before']:.1%} -> {group[f'{key}_after']:.1%}" for key in ("accuracy", "attacked_accuracy")
         )
         halves = [_db(group[f"db_at_half_{side}"]) for side in ("before", "after")]
         return [group["name"], f"{group['frames']:,}", clean, attacked, *halves, _gain(group)]
