@@ -1,10 +1,12 @@
 """Hardening: what it gains, whether the peers agree, and the time of a training step beside ART's trainer.
 
-    python benchmarks/hardening.py DATA [--arch cnn1d] [--part gain budgets ddn autoattack step]
+    python benchmarks/hardening.py DATA [--arch cnn1d] [--part gain budgets ddn effort autoattack step]
 
-`gain` hardens with the defaults and keeps the model, which `ddn` and `autoattack` then attack. `budgets` makes short
-runs at several training budgets. `step` gives both trainers the same network, frames, batches of 128 and two steps of
-L2 PGD from silence, with no channel and no augmentation. Each takes a step on the clean and attacked frames together.
+`gain` hardens with the defaults and keeps the model, which `ddn`, `effort` and `autoattack` then attack. `budgets`
+makes short runs at several training budgets.
+
+`step` gives both trainers the same network, frames, batches of 128 and four steps of
+L2 PGD from a random start, with no channel and no augmentation. Each takes a step on the clean and attacked frames together.
 """
 
 import time
@@ -19,17 +21,19 @@ from art.defences.trainer import AdversarialTrainer
 from art.estimators.classification import PyTorchClassifier
 
 import fadeproof as fp
+from fadeproof.api.verbs import as_run
 from fadeproof.attacks import LeastPower
 from fadeproof.attacks.steps import Normalised
 from fadeproof.core.power import with_energy
 from fadeproof.defenses.adversarial import Adversary, train_adversarially
+from fadeproof.defenses.gains import gains
 from fadeproof.defenses.learning import Learning
 
 import peers
 from models import CACHE, parser_for, radioml, trained
 from timing import hardware, side_by_side
 
-BATCH, STEPS, PSR_DB = 128, 2, -14
+BATCH, STEPS, PSR_DB = 128, Adversary.steps, -15
 
 
 def path_of(data, arch):
@@ -52,7 +56,7 @@ def gain(data, arch, arguments):
 def budgets(data, arch, arguments):
     print("| Training PSR | Gain | Clean accuracy | The class that loses most |")
     for psr_db in arguments.psr:
-        result = fp.harden(trained(data, arch), radioml(data), psr_db=psr_db, epochs=3, device=arguments.device)
+        result = fp.harden(trained(data, arch), radioml(data), psr_db=psr_db, epochs=2, device=arguments.device)
         record = result.report(1000).record
         groups = [record["overall"], *record["per_class"]]
         points = [100 * (group["accuracy_after"] - group["accuracy_before"]) for group in groups]
@@ -83,6 +87,15 @@ def ddn(data, arch, arguments):
         print("{}: half lost at {:.2f} dB; by DDN at {:.2f}; by the better of both at {:.2f}.".format(channel, *halves))
 
 
+def effort(data, arch, arguments):
+    """A model that only hides its gradients would lose its gain to a longer search."""
+    for times in (1, 10):
+        options = {"threats": "worst-case", "count": 500, "effort": times, "device": arguments.device}
+        audits = [fp.audit(model(data, arch), radioml(data), **options) for model in (trained, hardened)]
+        overall = gains(*map(as_run, audits), PSR_DB)["overall"]
+        print("Effort {}: from {db_at_half_before:.2f} to {db_at_half_after:.2f} dB.".format(times, **overall))
+
+
 def autoattack(data, arch, arguments):
     """If AutoAttack fools under half at 0.3 dB below our figure, it does not find the model 0.3 dB weaker."""
     audit = worst_case(data, arch, arguments, count=arguments.frames, channel="none")
@@ -101,7 +114,7 @@ def step(data, arch, arguments):
     samples, labels = with_energy(frames.samples, torch.tensor(128.0)).to(device), frames.labels.to(device)
     mine, other = (trained(data, arch).on(device).batched_for(samples) for _ in range(2))
     learning, radius = Learning(mine, samples), (128 * 10 ** (PSR_DB / 10)) ** 0.5
-    adversary = Adversary(fp.channels.Identity(), PSR_DB, steps=STEPS, step=partial(Normalised, size=0.75))
+    adversary = Adversary(fp.channels.Identity(), PSR_DB, steps=STEPS, step=partial(Normalised, size=0.4))
     train, few = (samples, labels), (samples[:2], labels[:2])
     optimiser = torch.optim.AdamW(other.module.parameters(), 1e-4, fused=True)
     options = {"preprocessing": None, "device_type": "gpu" if samples.is_cuda else "cpu"}
@@ -109,7 +122,7 @@ def step(data, arch, arguments):
         other.module, torch.nn.CrossEntropyLoss(), (2, 128), len(other.classes), optimiser, **options
     )
     attack = ProjectedGradientDescent(
-        classifier, 2, radius, 0.75 * radius, max_iter=STEPS, batch_size=BATCH, verbose=False
+        classifier, 2, radius, 0.4 * radius, max_iter=STEPS, num_random_init=1, batch_size=BATCH, verbose=False
     )
     # ART attacks a share of each batch in place, so it gets each frame twice, in batches of twice the size.
     x, y = other.inputs(samples).repeat(2, 1, 1).numpy(force=True), np.eye(len(other.classes))[frames.labels.repeat(2)]
@@ -121,14 +134,14 @@ def step(data, arch, arguments):
     print(f"A step takes {ours:.0f} ms, and ART's {theirs:.0f} ms: {theirs / ours:.1f}x.")
 
 
-PARTS = {part.__name__: part for part in (gain, budgets, ddn, autoattack, step)}
+PARTS = {part.__name__: part for part in (gain, budgets, ddn, effort, autoattack, step)}
 
 
 def main():
     parser = parser_for(__doc__)
     parser.set_defaults(arch=["cnn1d"])
     parser.add_argument("--part", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--psr", nargs="+", type=float, default=[-22, -18, -14, -10], help="for `budgets`")
+    parser.add_argument("--psr", nargs="+", type=float, default=[-23, -19, -15, -11], help="for `budgets`")
     parser.add_argument("--frames", type=int, default=256, help="for `autoattack`")
     parser.add_argument("--batches", type=int, default=12, help="for `step`")
     arguments = parser.parse_args()

@@ -13,7 +13,7 @@ from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.steps import Normalised
 from fadeproof.attacks.view import Goal, KnownChannel, Side, View
 from fadeproof.channels import Channel
-from fadeproof.core.power import divide, energy, from_db, inner, mean_spectrum, scaled, unit
+from fadeproof.core.power import divide, energy, from_db, inner, mean_spectrum, scaled, unit, with_energy
 from fadeproof.core.seeds import Streams
 from fadeproof.core.training import Journal, Schedule, fit
 from fadeproof.receivers.rule import Decider
@@ -21,8 +21,8 @@ from fadeproof.receivers.training import Examples
 
 SCHEDULE = Schedule(epochs=16, learning_rate=0.02, weight_decay=0, relative=True)
 ABOVE_HALF_DB = 12  # the default budget, over the power at which the model loses half before hardening
-_VALIDATION_STEPS = 6
-_OVERSHOOT = 1.1  # of the distance to the boundary
+_VALIDATION_STEPS = 10
+_OVERSHOOT = 1.3  # of the distance to the boundary
 _FIRST_STEP = 0.75  # of the budget's radius, at most
 
 
@@ -30,28 +30,30 @@ _FIRST_STEP = 0.75  # of the budget's radius, at most
 class StoppingShort:
     """A step of L2 PGD that ends just past the linearised boundary, where the energy `budget` (B,) reaches so far.
 
-    w ← min(ε, 1.1·t)·d, with d = unit(unit(w) + unit(g)), and t where value + ⟨g, t·d − w⟩ = 0. Classes that lie closer
+    w ← min(ε, 1.3·t)·d, with d = unit(unit(w) + unit(g)), and t where value + ⟨g, t·d − w⟩ = 0. Classes that lie closer
     together than the budget cannot both be robust, and attacks that go the whole way teach the model to drop one.
     """
 
     budget: Tensor
 
     def __call__(self, sent: Tensor, reading: Reading, turn: int) -> Tensor:
-        direction = unit(unit(sent) + unit(reading.slope))
+        direction = unit(unit(sent) + unit(reading.slope)) if turn else unit(reading.slope)
         distance = divide(inner(reading.slope, sent) - reading.value, inner(reading.slope, direction)).clamp(min=0)
-        return scaled(
-            direction, torch.minimum(_OVERSHOOT * distance, self.budget.sqrt() * (1 if turn else _FIRST_STEP))
-        )
+        radius = self.budget.sqrt() * (1 if turn else _FIRST_STEP)
+        return scaled(direction, torch.minimum(_OVERSHOOT * distance, radius))
 
 
 @dataclass(frozen=True)
 class Adversary:
-    """It knows the model, the frame and a fresh draw of the channel, and spends up to `psr_db` in `steps` steps."""
+    """It knows the model, the frame and a fresh draw of the channel, and spends up to `psr_db` in `steps` steps.
+
+    It starts from noise. Against a short attack from silence, a model learns to make its clean gradient mislead.
+    """
 
     channel: Channel
     psr_db: float
     rule: Decider = Decider()  # noqa: RUF009 (frozen)
-    steps: int = 2
+    steps: int = 4
     step: Callable[[Tensor], Step] = StoppingShort
 
     def __call__(self, model: Model, frames: Tensor, labels: Tensor, streams: Streams) -> Tensor:
@@ -60,8 +62,15 @@ class Adversary:
         side = Side(frames, reference, mean_spectrum(frames), known := KnownChannel(drawn), streams)
         view = View(model, frames, labels, reference, known, side, streams)
         objective = Objective.of(view, Goal(rule=Decider(self.rule.groups)))
-        step = self.step(reference * 10 ** (self.psr_db / 10))
-        return frames + drawn.apply(climb(view, objective, plain, step, torch.zeros_like(frames), range(self.steps)))
+        budget = reference * 10 ** (self.psr_db / 10)
+        noise = streams.fork("start").complex_normal(frames.shape[1])
+        start = with_energy(noise, budget * _shares(streams.fork("noise")))
+        return frames + drawn.apply(climb(view, objective, plain, self.step(budget), start, range(self.steps)))
+
+
+def _shares(streams: Streams) -> Tensor:
+    """Shares of a budget (B,), spread evenly in dB from the model's first half-success power up."""
+    return from_db(-ABOVE_HALF_DB * streams.uniform(1)[:, 0])
 
 
 def adversarial_loss(model: Model, adversary: Adversary, frames: Tensor, labels: Tensor, streams: Streams) -> Tensor:
@@ -101,7 +110,7 @@ def train_adversarially(
         clean, truth = validation
         streams = Streams.of(seed, "validation", torch.arange(len(clean), device=clean.device))
         model = current()
-        shares = from_db(-ABOVE_HALF_DB * streams.fork("budget").uniform(1)[:, 0])
+        shares = _shares(streams.fork("budget"))
 
         def step(budget: Tensor) -> Step:
             return Normalised(shares * budget, 2 / _VALIDATION_STEPS)
