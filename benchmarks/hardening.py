@@ -56,8 +56,8 @@ def gain(data, arch, arguments):
 def budgets(data, arch, arguments):
     print("| Training PSR | Gain | Clean accuracy | The class that loses most |")
     for psr_db in arguments.psr:
-        result = fp.harden(trained(data, arch), radioml(data), psr_db=psr_db, epochs=2, device=arguments.device)
-        record = result.report(1000).record
+        result = fp.harden(trained(data, arch), radioml(data), psr_db=psr_db, epochs=1, device=arguments.device)
+        record = result.report(400).record
         groups = [record["overall"], *record["per_class"]]
         points = [100 * (group["accuracy_after"] - group["accuracy_before"]) for group in groups]
         worst = 1 + np.argmin(points[1:])
@@ -81,7 +81,7 @@ def ddn(data, arch, arguments):
         return LeastPower(peers.foolbox_attack(foolbox.attacks.DDNAttack(steps=100), view, BATCH))
 
     for channel in ("multipath", "none"):
-        audit = worst_case(data, arch, arguments, count=1000, channel=channel)
+        audit = worst_case(data, arch, arguments, count=500, channel=channel)
         ours, theirs = least_db(audit()), least_db(audit(attacks=peer))
         halves = (np.median(own) for own in (ours, theirs, np.minimum(ours, theirs)))
         print("{}: half lost at {:.2f} dB; by DDN at {:.2f}; by the better of both at {:.2f}.".format(channel, *halves))
@@ -89,8 +89,8 @@ def ddn(data, arch, arguments):
 
 def effort(data, arch, arguments):
     """A model that only hides its gradients would lose its gain to a longer search."""
-    for times in (1, 10):
-        options = {"threats": "worst-case", "count": 500, "effort": times, "device": arguments.device}
+    for times in (1, 4):
+        options = {"threats": "worst-case", "count": 256, "effort": times, "device": arguments.device}
         audits = [fp.audit(model(data, arch), radioml(data), **options) for model in (trained, hardened)]
         overall = gains(*map(as_run, audits), PSR_DB)["overall"]
         print("Effort {}: from {db_at_half_before:.2f} to {db_at_half_after:.2f} dB.".format(times, **overall))

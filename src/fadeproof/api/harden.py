@@ -10,10 +10,10 @@ import torch
 
 from fadeproof.api.audit import audit
 from fadeproof.api.hardened import Hardened
+from fadeproof.api.placing import device_for
 from fadeproof.api.verbs import require_subject, several
 from fadeproof.channels import as_channel
 from fadeproof.core import progress
-from fadeproof.core.devices import choose_device
 from fadeproof.core.errors import look_up, require
 from fadeproof.core.frames import Frames
 from fadeproof.core.provenance import provenance
@@ -64,7 +64,12 @@ def harden(
     )
     Format.of(receiver)
     progress.report("preparing", 0)
-    names, place, link, rule = _named(impairments), choose_device(device), as_channel(channel), rule or Rule()
+    names, place, link, rule = (
+        _named(impairments),
+        device_for(device, [(receiver, frames)]),
+        as_channel(channel),
+        rule or Rule(),
+    )
     frames = frames_for(receiver, frames)
     audible = frames.audible()
     training, validation, test, seen = _parts(receiver, audible)

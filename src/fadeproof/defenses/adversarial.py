@@ -22,7 +22,7 @@ from fadeproof.receivers.training import Examples
 SCHEDULE = Schedule(epochs=16, learning_rate=0.02, weight_decay=0, relative=True)
 ABOVE_HALF_DB = 12  # the default budget, over the power at which the model loses half before hardening
 _VALIDATION_STEPS = 10
-_OVERSHOOT = 1.3  # of the distance to the boundary
+_OVERSHOOT = 0.6  # of the distance to a boundary at the budget's radius; less for a nearer one
 _FIRST_STEP = 0.75  # of the budget's radius, at most
 
 
@@ -30,8 +30,8 @@ _FIRST_STEP = 0.75  # of the budget's radius, at most
 class StoppingShort:
     """A step of L2 PGD that ends just past the linearised boundary, where the energy `budget` (B,) reaches so far.
 
-    w ← min(ε, 1.3·t)·d, with d = unit(unit(w) + unit(g)), and t where value + ⟨g, t·d − w⟩ = 0. Classes that lie closer
-    together than the budget cannot both be robust, and attacks that go the whole way teach the model to drop one.
+    w ← min(ε, t·(1 + 0.6·t / ε))·d, with d = unit(unit(w) + unit(g)), and t where value + ⟨g, t·d − w⟩ = 0. Classes
+    closer together than the budget cannot both be robust, and attacks that go far past teach the model to drop one.
     """
 
     budget: Tensor
@@ -39,8 +39,9 @@ class StoppingShort:
     def __call__(self, sent: Tensor, reading: Reading, turn: int) -> Tensor:
         direction = unit(unit(sent) + unit(reading.slope)) if turn else unit(reading.slope)
         distance = divide(inner(reading.slope, sent) - reading.value, inner(reading.slope, direction)).clamp(min=0)
-        radius = self.budget.sqrt() * (1 if turn else _FIRST_STEP)
-        return scaled(direction, torch.minimum(_OVERSHOOT * distance, radius))
+        radius = self.budget.sqrt()
+        length = distance * (1 + _OVERSHOOT * distance / radius)
+        return scaled(direction, torch.minimum(length, radius * (1 if turn else _FIRST_STEP)))
 
 
 @dataclass(frozen=True)
