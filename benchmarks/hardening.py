@@ -5,8 +5,8 @@
 `gain` hardens with the defaults and keeps the model, which `ddn`, `effort` and `autoattack` then attack. `budgets`
 makes short runs at several training budgets.
 
-`step` gives both trainers the same network, frames, batches of 128 and four steps of
-L2 PGD from a random start, with no channel and no augmentation. Each takes a step on the clean and attacked frames together.
+`step` gives both trainers the same network, frames, batches of 128 and four steps of L2 PGD from a random start, with
+no channel and no augmentation. Each takes a step on the clean and attacked frames together.
 """
 
 import time

@@ -154,6 +154,13 @@ def test_a_killed_command_goes_on_to_the_same_weights(tmp_path, cli):
     assert fp.inspect(out)["architecture"] == "cnn1d"
 
 
+def test_a_run_that_ruins_the_model_gives_none_back(tmp_path, monkeypatch):
+    monkeypatch.setattr("fadeproof.defenses.adversarial.SCHEDULE", Schedule(1, learning_rate=30, relative=True))
+    with pytest.raises(fp.InputError, match="made it worse"):
+        fp.harden(receiver(), tones(500), checkpoint=tmp_path / "run", **QUICK)
+    assert not list(tmp_path.iterdir())
+
+
 def test_inputs_are_never_overwritten(tmp_path, cli):
     model = tmp_path / "model.safetensors"
     model.write_bytes(content := (STORED / "model-1.safetensors").read_bytes())

@@ -14,14 +14,21 @@ from fadeproof.api.placing import device_for
 from fadeproof.api.verbs import require_subject, several
 from fadeproof.channels import as_channel
 from fadeproof.core import progress
-from fadeproof.core.errors import look_up, require
+from fadeproof.core.errors import InputError, look_up, require
 from fadeproof.core.frames import Frames
 from fadeproof.core.provenance import provenance
 from fadeproof.core.runs import sample_evenly
 from fadeproof.core.seeds import Streams, seeded
 from fadeproof.core.splits import Split, split
+from fadeproof.core.training import best_epoch
 from fadeproof.defenses import augmenting
-from fadeproof.defenses.adversarial import ABOVE_HALF_DB, SCHEDULE, Adversary, train_adversarially
+from fadeproof.defenses.adversarial import (
+    ABOVE_HALF_DB,
+    SCHEDULE,
+    Adversary,
+    train_adversarially,
+    validation_accuracies,
+)
 from fadeproof.defenses.gains import WORST_CASE
 from fadeproof.defenses.learning import Learning
 from fadeproof.formats.journal import Checkpoint
@@ -64,12 +71,8 @@ def harden(
     )
     Format.of(receiver)
     progress.report("preparing", 0)
-    names, place, link, rule = (
-        _named(impairments),
-        device_for(device, [(receiver, frames)]),
-        as_channel(channel),
-        rule or Rule(),
-    )
+    names, link, rule = _named(impairments), as_channel(channel), rule or Rule()
+    place = device_for(device, [(receiver, frames)])
     frames = frames_for(receiver, frames)
     audible = frames.audible()
     training, validation, test, seen = _parts(receiver, audible)
@@ -90,13 +93,8 @@ def harden(
 
     train, held = examples(training, len(training)), examples(validation, _VALIDATION_FRAMES)
     epochs = int(epochs or SCHEDULE.epochs_for(len(training)))
-    options: dict[str, Any] = {
-        "psr_db": psr_db and float(psr_db),
-        "epochs": epochs,
-        "channel": repr(link),
-        "impairments": names,
-    }
-    options |= {"same": repr(decider.groups)}
+    options: dict[str, Any] = {"psr_db": psr_db and float(psr_db), "epochs": epochs, "channel": repr(link)}
+    options |= {"impairments": names, "same": repr(decider.groups), "layout": settled.layout}
     hashes = {"frames_sha256": audible.digest(), "model_sha256": settled.digest()}
     run = options | {"seed": int(seed), "data": hashes["frames_sha256"], "model": hashes["model_sha256"]}
     journal = None if checkpoint is None else Checkpoint.at(Path(checkpoint).expanduser(), run)
@@ -109,13 +107,23 @@ def harden(
             journal.plan = plan
         adversary = Adversary(link, plan["psr_db"], decider)
         augment = augmenting.Augmentation(plan["impairments"])
+        untouched = validation_accuracies(learning(), adversary, held, seed)
         scores = train_adversarially(student, learning, adversary, augment, train, held, epochs, seed, journal)
-        right = decider.is_right(*(student.receiver.decide((held := examples(test, len(test)))[0]), held[1]))
+        if _is_worse(trained := validation_accuracies(learning(), adversary, held, seed), untouched, len(held[1])):
+            if journal:
+                journal.path.unlink()
+            raise InputError(
+                f"{receiver.name}: hardening made it worse, so nothing was written. On validation frames its accuracy "
+                f"went from {untouched[0]:.0%} to {trained[0]:.0%}, and under attack from {untouched[1]:.0%} to "
+                f"{trained[1]:.0%}. Try more --epochs, a --psr below {plan['psr_db']:g}, or more frames."
+            )
+        tested, truth = examples(test, len(test))
+        right = decider.is_right(student.receiver.decide(tested), truth)
         record = options | plan
         record |= {
             "frames": {"train": len(training), "validation": len(validation), "test": len(test)},
             "validation_score": scores,
-            "best_epoch": len(scores) - scores[::-1].index(max(scores)),
+            "best_epoch": best_epoch(scores),
             "test_accuracy": float(right.double().mean()),
             "notes": _absent(adapted, train[1]) + notes,
             "provenance": provenance(seed, place, options, **hashes),
@@ -127,6 +135,11 @@ def harden(
     beside = None if is_ours else sidecar_text(content, list(kept.classes), str(kept.scale), kept.split, record)
     hardened = replace(hardened, split=seen, name=f"{receiver.name}, hardened")
     return Hardened(hardened, content, student.format, record, settled, frames, setting | {"rule": rule}, beside)
+
+
+def _is_worse(after: tuple[float, float], before: tuple[float, float], frames: int) -> bool:
+    """Whether the score fell by over a standard error, or clean accuracy by half, as when one answer fits all."""
+    return (sum(before) - sum(after)) / 2 > 0.5 / frames**0.5 or after[0] < before[0] / 2
 
 
 def _named(impairments: str | Sequence[str] | None) -> list[str]:

@@ -11,6 +11,7 @@ from fadeproof.core.errors import look_up, require
 from fadeproof.core.frames import Frames
 from fadeproof.core.provenance import provenance
 from fadeproof.core.splits import split
+from fadeproof.core.training import best_epoch
 from fadeproof.formats import model_file
 from fadeproof.receivers.loading import build_network, save_receiver
 from fadeproof.receivers.networks import ARCHITECTURES
@@ -92,7 +93,7 @@ def train(
         "frames": {name: len(part) for name, part in zip(("train", "validation", "test"), parts, strict=True)},
         "silent_frames": len(frames) - len(audible),
         "validation_accuracy": scores,
-        "best_epoch": len(scores) - scores[::-1].index(max(scores)),
+        "best_epoch": best_epoch(scores),
         "test_accuracy": float((receiver.decide(test[0]) == test[1]).double().mean()),
         "provenance": provenance(seed, place, options, frames_sha256=audible.digest()),
     }

@@ -113,6 +113,11 @@ def fit(
     return scores
 
 
+def best_epoch(scores: list[float]) -> int:
+    """The epoch that `fit` kept, counting from 1."""
+    return len(scores) - scores[::-1].index(max(scores))
+
+
 def _by_size(module: nn.Module) -> dict[float, list[nn.Parameter]]:
     """The trainable tensors by their RMS, to a power of two. One of zeros counts as the smallest of the others."""
     weights = [weight for weight in module.parameters() if weight.requires_grad and weight.numel()]

@@ -82,6 +82,22 @@ def adversarial_loss(model: Model, adversary: Adversary, frames: Tensor, labels:
     return -logits.log_softmax(1).unflatten(0, (2, -1)).masked_fill(~right, -torch.inf).logsumexp(2).mean(0)
 
 
+def validation_accuracies(model: Model, adversary: Adversary, examples: Examples, seed: int) -> tuple[float, float]:
+    """The clean accuracy, and that under a longer attack at budgets spread over the 12 dB below the adversary's."""
+    frames, labels = examples
+    streams = Streams.of(seed, "validation", torch.arange(len(frames), device=frames.device))
+    shares = _shares(streams.fork("budget"))
+
+    def step(budget: Tensor) -> Step:
+        return Normalised(shares * budget, 2 / _VALIDATION_STEPS)
+
+    with torch.no_grad():
+        attacked = replace(adversary, steps=_VALIDATION_STEPS, step=step)(model, frames, labels, streams)
+    decisions = model.logits(torch.cat([frames, attacked])).argmax(1).view(2, -1)
+    clean, robust = adversary.rule.is_right(decisions, labels).double().mean(1).tolist()
+    return clean, robust
+
+
 def train_adversarially(
     weights: nn.Module,
     current: Callable[[], Model],
@@ -95,8 +111,8 @@ def train_adversarially(
 ) -> list[float]:
     """Fit the `weights` of the model that `current()` gives, and return each epoch's validation score.
 
-    The score is the mean of the clean accuracy and that under a longer attack, at budgets spread over the 12 dB below
-    the adversary's. A frame of a class of n counts 1 / sqrt(n) in the loss, since a rare class is the cheapest to lose.
+    The score is the mean of the `validation_accuracies`. A frame of a class of n counts 1 / sqrt(n) in the loss, since
+    a rare class is the cheapest to give up.
     """
     frames, labels = train
     importance = labels.bincount()[labels].rsqrt()
@@ -108,16 +124,6 @@ def train_adversarially(
         return (importance[rows] * losses).mean()
 
     def score() -> float:
-        clean, truth = validation
-        streams = Streams.of(seed, "validation", torch.arange(len(clean), device=clean.device))
-        model = current()
-        shares = _shares(streams.fork("budget"))
-
-        def step(budget: Tensor) -> Step:
-            return Normalised(shares * budget, 2 / _VALIDATION_STEPS)
-
-        attacked = replace(adversary, steps=_VALIDATION_STEPS, step=step)(model, clean, truth, streams)
-        decisions = model.logits(torch.cat([clean, attacked])).argmax(1)
-        return float(adversary.rule.is_right(decisions, truth.repeat(2)).double().mean())
+        return sum(validation_accuracies(current(), adversary, validation, seed)) / 2
 
     return fit(weights, loss, len(frames), score, replace(SCHEDULE, epochs=epochs), seed, "hardening", journal)

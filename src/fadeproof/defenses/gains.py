@@ -57,7 +57,7 @@ def warnings_on(record: Record) -> list[str]:
     """The costs that a headline would hide."""
     notes = [
         f"{group['name']} paid for the gain: its accuracy fell from {group['accuracy_before']:.0%} to "
-        f"{group['accuracy_after']:.0%}, on {group['frames']:,} frames. A lower --psr costs less."
+        f"{group['accuracy_after']:.0%}, on {group['frames']:,} frames. More --epochs or a lower --psr may cost less."
         for group in record["per_class"]
         if group["accuracy_before"] - group["accuracy_after"] > _CLASS_LOSS
     ]

@@ -12,15 +12,14 @@ from fadeproof.core.errors import require
 from fadeproof.evaluation.selfcheck import PROBE_FRAMES, checked_model
 from fadeproof.receivers.fast import GradientCopy
 from fadeproof.receivers.receiver import Receiver
-from fadeproof.receivers.rewrites import Accelerated
+from fadeproof.receivers.rewrites import Accelerated, folded
 from fadeproof.receivers.tracing import LINEAR_MAPS
 
 
 class Folding(Accelerated):
     """`Accelerated`, with batch norms folded into the weights before them in a way that gradients pass through.
 
-    For a norm of gain g = γ / sqrt(variance + ε), w becomes g·w and b becomes g·(b − mean) + β. Each weight is folded
-    once, so a new mode is needed after every update.
+    Each weight is folded once, so a new mode is needed after every update.
     """
 
     def __init__(self, dtype: torch.dtype, outputs: int, norms: dict[int, dict[str, Any]]) -> None:
@@ -35,17 +34,10 @@ class Folding(Accelerated):
             kwargs = dict(kwargs or {})
             bias = args[2] if len(args) > 2 else kwargs.pop("bias", None)
             if key not in self.joined:
-                self.joined[key] = _joined(args[1], bias, self.norms[key])
+                with torch.enable_grad():
+                    self.joined[key] = folded(args[1], bias, self.norms[key])
             args = (args[0], *self.joined[key], *args[3:])
         return super().__torch_function__(func, types, args, kwargs)
-
-
-def _joined(weight: Tensor, bias: Tensor | None, norm: dict[str, Any]) -> tuple[Tensor, Tensor]:
-    with torch.enable_grad():
-        gain = (norm["variance"] + norm["eps"]).rsqrt()
-        gain = gain if norm["weight"] is None else gain * norm["weight"]
-        shift = gain * (-norm["mean"] if bias is None else bias - norm["mean"])
-        return weight * gain.view(-1, *[1] * (weight.ndim - 1)), shift if norm["bias"] is None else shift + norm["bias"]
 
 
 class Learning:
