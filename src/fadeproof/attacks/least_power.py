@@ -9,11 +9,14 @@ from fadeproof.attacks.loop import Gradient, Reading, climb
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.race import MAX_ARRIVED_PSR_DB, linearise, race, reference_length
 from fadeproof.attacks.view import Goal, View
-from fadeproof.core.power import divide, energy, norm, scaled, unit, with_energy
+from fadeproof.core.power import divide, energy, norm, scaled, to_db, unit, with_energy
 
 SOFTNESS = 0.1
-_RUGGED_DB, _MOST_LUCK_DB = 0.5, 3.0  # the mean is 0.2 to 0.4 dB on plainly trained networks
-_RUGGED_LAPS = 8
+# Means over frames. Plain networks have a luck of 0.1 to 0.4 dB and gain 0.15 from a second lap; hardened ones, 0.4 to
+# 0.8 and 0.2 to 0.45. The further off the boundary, the more basins there are to miss.
+_LUCK_DB, _LUCK_IF_ROBUST_DB, _ROBUST_PSR_DB = 0.5, 0.3, -24.5
+_RUGGED_GAIN_DB, _RUGGED_LAPS = 0.17, 8
+_MOST_LUCK_DB = 3.0  # that one frame counts for
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
 _REGULARISERS = (0.5, 0.15, 0.04, 0.01, 1e-3, 1e-5)  # of the channel's mean gain
 _OVERSHOOTS = (0.001, 0.005, 0.02, 0.06, 0.2, 0.5, 1.0)
@@ -54,15 +57,27 @@ def least_power(view: View, goal: Goal) -> Tensor:
 def _raced(view: View, objective: Objective) -> Tensor:
     """The best of some laps of the race. A longer race gains little: what is left to find lies in other basins.
 
-    If luck counted for much in the first lap, as it does on adversarially trained models, more are run.
+    If luck counted for much in the first lap, as it does on adversarially trained models, a second is run. If that
+    gains much, so are more.
     """
     boundaries = linearise(view, objective)
-    search, luck_db = race(view, objective, *boundaries, 0)
-    sent = lengthen(view, objective, search.best, search.best_rise)
-    is_rugged = luck_db.clamp(max=_MOST_LUCK_DB).mean() > _RUGGED_DB
-    for lap in range(1, view.turns(_RUGGED_LAPS if is_rugged else 1)):
-        search, _ = race(view, objective, *boundaries, lap)
-        sent = shorter_of(sent, lengthen(view, objective, search.best, search.best_rise))
+
+    def lap(number: int) -> tuple[Tensor, Tensor]:
+        search, luck_db = race(view, objective, *boundaries, number)
+        return lengthen(view, objective, search.best, search.best_rise), luck_db
+
+    def mean_db(gain_db: Tensor) -> Tensor:
+        return gain_db.nan_to_num(0).clamp(0, _MOST_LUCK_DB).mean()
+
+    sent, luck_db = lap(0)
+    is_robust = to_db(energy(sent) / reference_length(view) ** 2).median() > _ROBUST_PSR_DB
+    done, laps = 1, 1
+    if view.turns(2) > 1 and mean_db(luck_db) > (_LUCK_IF_ROBUST_DB if is_robust else _LUCK_DB):
+        second, done = lap(1)[0], 2
+        gain_db = to_db(energy(sent) / energy(sent := shorter_of(sent, second)))
+        laps = _RUGGED_LAPS if mean_db(gain_db) > _RUGGED_GAIN_DB else 2
+    for number in range(done, view.turns(laps)):
+        sent = shorter_of(sent, lap(number)[0])
     return sent
 
 
