@@ -56,7 +56,7 @@ def gain(data, arch, arguments):
 def budgets(data, arch, arguments):
     print("| Training PSR | Gain | Clean accuracy | The class that loses most |")
     for psr_db in arguments.psr:
-        result = fp.harden(trained(data, arch), radioml(data), psr_db=psr_db, epochs=1, device=arguments.device)
+        result = fp.harden(trained(data, arch), radioml(data), psr_db=psr_db, epochs=3, device=arguments.device)
         record = result.report(400).record
         groups = [record["overall"], *record["per_class"]]
         points = [100 * (group["accuracy_after"] - group["accuracy_before"]) for group in groups]
@@ -141,7 +141,7 @@ def main():
     parser = parser_for(__doc__)
     parser.set_defaults(arch=["cnn1d"])
     parser.add_argument("--part", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--psr", nargs="+", type=float, default=[-23, -19, -15, -11], help="for `budgets`")
+    parser.add_argument("--psr", nargs="+", type=float, default=[-23, -17, -11], help="for `budgets`")
     parser.add_argument("--frames", type=int, default=256, help="for `autoattack`")
     parser.add_argument("--batches", type=int, default=12, help="for `step`")
     arguments = parser.parse_args()

@@ -33,6 +33,7 @@ def harden(
     record_split: options.RecordSplit = True,
     threat: Annotated[Names, typer.Option(metavar="NAME", help="Threats for the report, beside worst-case.")] = None,
     frames: Annotated[int, typer.Option(help="How many held-out frames the report judges.")] = 2000,
+    effort: Annotated[float, typer.Option(help="Multiplies the work of the report's searches.")] = 1,
     report: options.OutFolder = Path("fadeproof-out/harden"),
 ) -> None:
     """Fine-tune a classifier against an adversary, and report the gain on held-out frames.
@@ -41,12 +42,14 @@ def harden(
     generated frames at 10 to 18 dB.
     """
     with running(), writing_to(report, "harden"):
+        from fadeproof.api.audit import MAX_EFFORT
         from fadeproof.api.hardened import checked_target, with_worst_case
         from fadeproof.evaluation.rows import plan_rows
         from fadeproof.formats import output
         from fadeproof.formats.data import files_read
 
         require(frames >= 1, f"--frames must be at least 1, not {frames}.")
+        require(0 < effort <= MAX_EFFORT, f"--effort must be above 0 and at most {MAX_EFFORT}, not {effort}.")
         plan_rows(with_worst_case(options.listed(threat)), None)
         receiver, source, shared = subject.load(44_000)
         out = checked_target(out, receiver, [file for path in subject.data or () for file in files_read(path)])
@@ -67,7 +70,7 @@ def harden(
             **shared,
         )
         hardened.save(out)
-        result = hardened.report(frames, options.listed(threat) or ())
+        result = hardened.report(frames, options.listed(threat) or (), effort)
         settled = {"device": hardened.record["provenance"]["device"], "psr": hardened.record["psr_db"]}
         result.record["provenance"]["command"] = command_line(context, **settled)
         result.save(report)
