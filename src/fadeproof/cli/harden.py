@@ -42,14 +42,14 @@ def harden(
     generated frames at 10 to 18 dB.
     """
     with running(), writing_to(report, "harden"):
-        from fadeproof.api.audit import MAX_EFFORT
         from fadeproof.api.hardened import checked_target, with_worst_case
+        from fadeproof.api.verbs import require_effort
         from fadeproof.evaluation.rows import plan_rows
         from fadeproof.formats import output
         from fadeproof.formats.data import files_read
 
         require(frames >= 1, f"--frames must be at least 1, not {frames}.")
-        require(0 < effort <= MAX_EFFORT, f"--effort must be above 0 and at most {MAX_EFFORT}, not {effort}.")
+        require_effort(effort)
         plan_rows(with_worst_case(options.listed(threat)), None)
         receiver, source, shared = subject.load(44_000)
         out = checked_target(out, receiver, [file for path in subject.data or () for file in files_read(path)])
