@@ -54,8 +54,9 @@ def compare(receiver, frames, count, channel, device, art=False, module=None):
 
     # Fresh seeds, since a repeat would find every kernel already compiled for its batch sizes. The peers get the last.
     rounds = 3 if count <= 1000 else 1
-    contenders = {name: partial(ours, name, reversed(range(rounds))) for name in ("auto", "float32")}
-    (fast, curve), (slow, precise) = side_by_side(contenders, rounds).values()
+    (fast, curve), (slow, precise) = (
+        side_by_side({name: partial(ours, name, reversed(range(rounds)))}, rounds)[name] for name in ("auto", "float32")
+    )
     line = f"{count} | {fast:.2f} s | {curve['db_at_half']:.2f} dB | {curve['success'][-1]:.1%}"
     line += f" | {slow:.2f} s | {precise['db_at_half']:.2f} dB"
     for attack in (ddn, sweep) if art else (ddn,):
