@@ -20,6 +20,7 @@ _MOST_LUCK_DB = 3.0  # that one frame counts for
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
 _REGULARISERS = (0.5, 0.15, 0.04, 0.01, 1e-3, 1e-5)  # of the channel's mean gain
 _OVERSHOOTS = (0.001, 0.005, 0.02, 0.06, 0.2, 0.5, 1.0)
+_LEAP = 2e-3  # of the frame's length
 _SAFE_MARGIN = 1e-6  # relative: above the rounding that another batch size changes
 
 
@@ -128,7 +129,8 @@ def lengthen(view: View, objective: Objective, sent: Tensor, rise: Tensor) -> Te
     """
     receivers = list(zip((view, *view.others), (objective, *objective.others), strict=True))
     arrivals, slope = [own.channel.best_guess.apply(sent) for own, _ in receivers], rise * norm(sent)
-    swing = slope * divide(norm(view.frames), norm(arrivals[0]))  # the margin moved by a change as large as the frame
+    whole = divide(norm(view.frames), norm(arrivals[0]))  # the factor at which it is as large as the frame
+    swing = slope * whole
     factor, accepted = torch.ones_like(rise), torch.zeros_like(rise)
     rows = view.rows[norm(sent) > 0]
     for attempt, overshoot in enumerate(_OVERSHOOTS):
@@ -140,7 +142,9 @@ def lengthen(view: View, objective: Objective, sent: Tensor, rise: Tensor) -> Te
             safe = _SAFE_MARGIN * (logits.topk(2).values.abs().amax(1) + swing[rows] / 4)
             spare = torch.minimum(spare, aim[rows].margin(logits) - safe)
         accepted[rows] = torch.where(spare > 0, factor[rows], accepted[rows])
-        shortfall = torch.where(slope[rows] > 0, (safe / 2 - spare) / slope[rows], 0).clamp(-0.5, 0.03 + 4 * overshoot)
+        # A frame that the copy's rounding alone puts over the boundary comes with next to no length, and may leap.
+        most = 0.03 + 4 * overshoot + _LEAP * whole[rows] * (attempt > 0)
+        shortfall = torch.where(slope[rows] > 0, (safe / 2 - spare) / slope[rows], 0).clamp(min=-0.5).minimum(most)
         factor[rows] = (factor[rows] + shortfall) * (1 + overshoot)
         # A waveform that flipped at once gets one try at being shorter, if that is worth a model call.
         rows = rows[(accepted[rows] == 0) | ((factor[rows] < 0.997 * accepted[rows]) & (attempt == 0))]
