@@ -12,9 +12,9 @@ from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import divide, energy, norm, scaled, to_db, unit, with_energy
 
 SOFTNESS = 0.1
-# Means over frames. Plain networks have a luck of 0.1 to 0.4 dB and gain 0.15 from a second lap; hardened ones, 0.4 to
+# Means over frames. Plain networks have a luck of 0.1 to 0.7 dB and gain 0.15 from a second lap; hardened ones, 0.4 to
 # 0.8 and 0.2 to 0.45. The further off the boundary, the more basins there are to miss.
-_LUCK_DB, _LUCK_IF_ROBUST_DB, _ROBUST_PSR_DB = 0.5, 0.3, -24.5
+_LUCK_DB, _LUCK_IF_ROBUST_DB, _ROBUST_PSR_DB = 0.8, 0.3, -24.5
 _RUGGED_GAIN_DB, _RUGGED_LAPS = 0.17, 8
 _MOST_LUCK_DB = 3.0  # that one frame counts for
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
