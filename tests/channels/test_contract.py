@@ -15,6 +15,11 @@ from toys import matrices, noise
 N = 16
 
 
+def named(value):
+    """A test id without the address, which differs between processes."""
+    return str(value).partition(" at 0x")[0]
+
+
 class Echo:
     """A user's fixed channel."""
 
@@ -54,7 +59,7 @@ def draw(spec, count=5, samples=N):
     return as_channel(spec).draw(Streams.of(0, "test", torch.arange(count)), samples)
 
 
-@pytest.mark.parametrize("spec", EVERY, ids=repr)
+@pytest.mark.parametrize("spec", EVERY, ids=named)
 def test_apply_adjoint_solve_and_largest_gain_agree_with_the_dense_matrix(spec):
     drawn = draw(spec)
     dense, x = matrices(drawn), noise(5, N)
@@ -66,13 +71,13 @@ def test_apply_adjoint_solve_and_largest_gain_agree_with_the_dense_matrix(spec):
     np.testing.assert_allclose(drawn.largest_gain(), np.linalg.norm(dense, 2, axis=(1, 2)), rtol=5e-3)
 
 
-@pytest.mark.parametrize("spec", EVERY, ids=repr)
+@pytest.mark.parametrize("spec", EVERY, ids=named)
 def test_rows_may_be_chosen_and_repeated(spec):
     rows = torch.tensor([3, 0, 3, 3, 1])
     np.testing.assert_allclose(matrices(draw(spec)[rows]), matrices(draw(spec))[rows], atol=1e-6)
 
 
-@pytest.mark.parametrize("spec", UNIT_GAIN, ids=repr)
+@pytest.mark.parametrize("spec", UNIT_GAIN, ids=named)
 def test_unit_mean_gain(spec):
     x = noise(20_000, N)
     assert energy(draw(spec, len(x)).apply(x)).sum() / energy(x).sum() == pytest.approx(1, abs=0.04)
@@ -97,7 +102,7 @@ def gains(channel, count=4000):
         (Rician(4), stats.rice(8**0.5, scale=0.1**0.5)),  # ν² = K / (K + 1), 2σ² = 1 / (K + 1)
         (Shadowing(8), stats.lognorm(8 * np.log(10) / 20)),
     ],
-    ids=repr,
+    ids=named,
 )
 def test_the_distribution_of_the_gain(channel, magnitude):
     assert stats.kstest(gains(channel)[:, 0].abs(), magnitude.cdf).pvalue > 0.001
