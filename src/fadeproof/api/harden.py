@@ -71,7 +71,7 @@ def harden(
     )
     Format.of(receiver)
     progress.report("preparing", 0)
-    names, link, rule = _named(impairments), as_channel(channel), rule or Rule()
+    names, link, rule = impairments_named(impairments), as_channel(channel), rule or Rule()
     place = device_for(device, [(receiver, frames)])
     frames = frames_for(receiver, frames)
     audible = frames.audible()
@@ -142,7 +142,7 @@ def _is_worse(after: tuple[float, float], before: tuple[float, float], frames: i
     return (sum(before) - sum(after)) / 2 > 0.5 / frames**0.5 or after[0] < before[0] / 2
 
 
-def _named(impairments: str | Sequence[str] | None) -> list[str]:
+def impairments_named(impairments: str | Sequence[str] | None) -> list[str]:
     choices = {name: [name] for name in augmenting.NAMES} | {"all": list(augmenting.NAMES), "none": []}
     asked = ["all"] if impairments is None else several(impairments) or []
     chosen = {name for entry in asked for name in look_up("impairment to train with", entry, choices)}

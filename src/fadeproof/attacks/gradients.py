@@ -86,7 +86,7 @@ def multipliers(normals: Tensor, offsets: Tensor) -> Tensor:
     return shares
 
 
-def _of_copies(reading: Reading, copies: int) -> Reading:
+def of_copies(reading: Reading, copies: int) -> Reading:
     return Reading(*(part.unflatten(0, (copies, -1)) for part in reading))
 
 
@@ -99,7 +99,7 @@ class OverDraws:
     def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
         rows, streams = view.rows.repeat(self.copies), streams.repeat(self.copies)
         drawn = view[rows].drawn(streams)
-        slope, value, margin = _of_copies(Usable(probes=4)(drawn, objective[rows], sent[rows], streams), self.copies)
+        slope, value, margin = of_copies(Usable(probes=4)(drawn, objective[rows], sent[rows], streams), self.copies)
         return Reading(unit(slope).mean(0), value.mean(0), margin.mean(0))
 
 
@@ -149,5 +149,5 @@ class OverSideFrames:
         streams = streams[:1].repeat(self.batch * len(sent))
         rows = streams.fork("frame").integers(len(view))[:, 0]
         waveforms = scaled(sent.repeat(self.batch, 1), view.reference_energy[rows].sqrt())
-        readings = _of_copies(OverDraws(1)(view[rows], objective[rows], waveforms, streams), self.batch)
+        readings = of_copies(OverDraws(1)(view[rows], objective[rows], waveforms, streams), self.batch)
         return Reading(*(part.mean(0) for part in readings))

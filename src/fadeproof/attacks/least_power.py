@@ -74,8 +74,8 @@ def _raced(view: View, objective: Objective) -> Tensor:
     is_robust = to_db(energy(sent) / reference_length(view) ** 2).median() > _ROBUST_PSR_DB
     done, laps = 1, 1
     if view.turns(2) > 1 and mean_db(luck_db) > (_LUCK_IF_ROBUST_DB if is_robust else _LUCK_DB):
-        second, done = lap(1)[0], 2
-        gain_db = to_db(energy(sent) / energy(sent := shorter_of(sent, second)))
+        first, sent, done = sent, shorter_of(sent, lap(1)[0]), 2
+        gain_db = to_db(energy(first) / energy(sent))
         laps = _RUGGED_LAPS if mean_db(gain_db) > _RUGGED_GAIN_DB else 2
     for number in range(done, view.turns(laps)):
         sent = shorter_of(sent, lap(number)[0])

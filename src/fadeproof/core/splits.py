@@ -59,8 +59,9 @@ class Split:
             found = _fingerprints(some)
             return known[torch.searchsorted(known, found).clamp(max=len(known) - 1)] == found
 
-        probe = frames[torch.linspace(0, len(frames) - 1, min(len(frames), _PROBED_FRAMES)).long()]
-        is_other_data = len(frames) > 16 * _PROBED_FRAMES and not were_seen(probe).any()
+        is_other_data = False
+        if len(frames) > 16 * _PROBED_FRAMES:
+            is_other_data = not were_seen(frames[torch.linspace(0, len(frames) - 1, _PROBED_FRAMES).long()]).any()
         seen = torch.zeros(len(frames), dtype=torch.bool) if is_other_data else were_seen(frames)
         return frames[seen], frames[~seen]
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.boundary import eased
-from fadeproof.attacks.gradients import Usable
+from fadeproof.attacks.gradients import Usable, of_copies
 from fadeproof.attacks.loop import Reading, climb
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.view import Goal, KnownChannel, View
@@ -38,7 +38,7 @@ class OverNoise:
             view[rows], known_frames=noisy, channel=KnownChannel(Identity().draw(streams, view.samples))
         )
         reading = Usable(probes=4)(at_receiver, objective[rows], arrived[rows], streams)
-        slopes, values, margins = (part.unflatten(0, (_COPIES, -1)) for part in reading)
+        slopes, values, margins = of_copies(reading, _COPIES)
         slope = slopes.mean(0)
         if self.smoothed.has_gain_control:  # which undoes any step along what is received
             slope = slope - scaled(unit(received), inner(unit(received), slope))

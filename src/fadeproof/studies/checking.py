@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import torch
 
+from fadeproof.api.harden import impairments_named
 from fadeproof.attacks.catalogue import as_attack
 from fadeproof.channels import as_channel
 from fadeproof.core import plugins
 from fadeproof.core.classes import match
 from fadeproof.core.errors import InputError, at, look_up, require
-from fadeproof.defenses import augmenting
 from fadeproof.evaluation.rows import plan_rows
 from fadeproof.evaluation.threats import THREATS
 from fadeproof.formats.study_file import ModelTable, Study, nearest
@@ -85,8 +85,7 @@ def _check_hardening(name: str, model: ModelTable, study: Study, folder: Folder)
     with at(f"models.{name}.channel"), folder.reading(*files_of(model.channel)).entered():
         as_channel(model.channel)
     with at(f"models.{name}.impairments"):
-        for impairment in model.impairments:
-            look_up("impairment to train with", impairment, dict.fromkeys((*augmenting.NAMES, "all", "none")))
+        impairments_named(model.impairments)
 
 
 def _check_estimator(spec: str) -> None:
