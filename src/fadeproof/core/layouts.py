@@ -31,9 +31,7 @@ def to_complex(values: ArrayLike | Tensor) -> Tensor:
             f"cannot tell frames, samples and I/Q apart in {array.dtype} of shape {array.shape}. "
             "Use complex (frames, samples), or real (frames, 2, samples) or (frames, samples, 2)."
         )
-    pairs = np.stack(
-        list(np.moveaxis(batch, 2 if batch.shape[2] == 2 else 1, 0)), 2, dtype=np.float32, casting="unsafe"
-    )
+    rails = torch.from_numpy(np.require(batch, np.float32, "CAW"))
     if array.dtype.kind == "u":  # unsigned converters put zero at mid-scale
-        pairs -= (2 ** (8 * array.dtype.itemsize) - 1) / 2
-    return torch.view_as_complex(torch.from_numpy(pairs))
+        rails -= (2 ** (8 * array.dtype.itemsize) - 1) / 2
+    return torch.complex(*rails.unbind(2 if batch.shape[2] == 2 else 1))

@@ -1,5 +1,6 @@
 """Runs (the frames of one class and SNR, in source order): their overlap, and even samples of them."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,9 +24,8 @@ def run_numbers(frames: Frames) -> Tensor:
 
 def runs(frames: Frames) -> list[Tensor]:
     """The source indices of each run, rising."""
-    index, order = frames.index.sort()
-    number, order = run_numbers(frames)[order].sort(stable=True)
-    return list(index[order].split(number.bincount().tolist()))
+    number, index = run_numbers(frames).numpy(), frames.index.numpy()
+    return list(torch.from_numpy(index[np.lexsort((index, number))]).split(np.bincount(number).tolist()))
 
 
 def overlap_reach(frames: Frames) -> int:

@@ -18,6 +18,7 @@ from fadeproof.receivers.tracing import RECURRENT, Trace, batch_size_for
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 _BFLOAT16_PAYS_FROM = 500_000  # multiplications a frame; below this the casts cost more than they save
+_MAX_BLOCK = 256  # frames; larger blocks are no faster, and each new size costs a compilation and fresh memory
 _MAX_LOGIT_ERROR = 0.05  # RMS, relative to the spread of the logits
 _MIN_GRADIENT_COSINE = 0.97  # median over frames
 
@@ -64,8 +65,9 @@ class GradientCopy:
         assert self.rewrite is not None
         inputs = self.receiver.inputs(probe[:1].expand(5 if len(probe) == 3 else 3, -1))
         with self.receiver.evaluating():
-            tape = fused(record(self.receiver.module, inputs, self._logits), self.rewrite, self.batch_size)
+            calls = record(self.receiver.module, inputs, self._logits)
         # The convolutions split their own batches, and the dense layers after them do better on larger ones.
+        tape = fused(calls, self.rewrite, min(self.batch_size, _MAX_BLOCK))
         fits = batch_size_for(max(call.shape.numel() for call in tape) // len(inputs), probe.device, self.rewrite.dtype)
         return replace(self, tape=tape, batch_size=min(fits, 4 * self.batch_size))
 

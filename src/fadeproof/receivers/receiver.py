@@ -20,7 +20,9 @@ from fadeproof.core.splits import Split
 from fadeproof.receivers.front_end import LAYOUTS, SCALES
 from fadeproof.receivers.outputs import OUTPUTS, Network, scores_in, to_logits
 from fadeproof.receivers.tracing import Trace
-from fadeproof.receivers.wrappers import WithFrontEnd
+from fadeproof.receivers.wrappers import WithFrontEnd, padded
+
+_FEW_FRAMES = 16  # probes, whose sizes recur anyway
 
 
 @dataclass(frozen=True)
@@ -116,10 +118,13 @@ class Receiver:
         remedy += ", or pass --device cpu." if received.is_cuda else "."
         with torch.no_grad(), self.evaluating(), blaming(self.name, "it failed on these frames", remedy):
             batches = received.split(max(2, self.batch_size))
-            # A lone frame goes in twice, since a module's own squeeze() would drop a batch of one.
-            filled = [x.expand(max(2, len(x)), -1) for x in batches]
-            scores = [scores_in(self.module(self.inputs(x)), len(x), self.classes) for x in filled]
+            scores = [scores_in(self.module(self.inputs(x)), len(x), self.classes) for x in map(self._filled, batches)]
         return torch.cat(scores)[: len(received)].to(received.device)
+
+    def _filled(self, batch: Tensor) -> Tensor:
+        """A lone frame goes in twice, since a module's own squeeze() would drop a batch of one."""
+        is_padded = self._modules and len(batch) > _FEW_FRAMES
+        return padded(batch, self.batch_size) if is_padded else batch.expand(max(2, len(batch)), -1)
 
     def logits(self, received: Tensor) -> Tensor:
         """The scores as logits (B, classes). Verdicts come from these."""
