@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,9 +11,9 @@ from fadeproof.core.power import inner, unit
 from fadeproof.core.seeds import seeded
 from fadeproof.receivers import tracing
 from fadeproof.receivers.fast import gradient_copy
-from fadeproof.receivers.gru import frozen_gru
 from fadeproof.receivers.kernels import Stack
-from fadeproof.receivers.networks import cnn1d, cnn2d
+from fadeproof.receivers.networks import MCLDNN, cnn1d, cnn2d
+from fadeproof.receivers.recurrent import frozen
 from fadeproof.receivers.rewrites import Accelerated
 
 from toys import noise
@@ -128,7 +129,7 @@ def test_the_copy_agrees_with_the_module_on_other_frames(name, precision, error,
 
 
 @pytest.mark.parametrize("frames", [1, 3, 70])
-@pytest.mark.parametrize("build", [BUILDERS["cnn1d"], BUILDERS["cnn2d"], Branched])
+@pytest.mark.parametrize("build", [*map(BUILDERS.get, ("cnn1d", "cnn2d", "lstm", "gru")), Branched, partial(MCLDNN, 4)])
 def test_a_tape_gives_every_frame_the_modules_own_gradient_at_any_batch_size(build, frames, monkeypatch):
     monkeypatch.setitem(tracing._MAX_BATCH, "cpu", 32)  # so that 70 frames are split
     receiver = replace(receiver_of(build), output="probabilities" if build is Branched else "logits")
@@ -143,15 +144,26 @@ def test_a_tape_gives_every_frame_the_modules_own_gradient_at_any_batch_size(bui
 @pytest.mark.parametrize(
     "options", [{}, {"num_layers": 2, "bidirectional": True}, {"bias": False, "batch_first": True}]
 )
-def test_the_frozen_gru_is_torchs(options):
-    with seeded("gru"):
-        gru, x = nn.GRU(3, 5, **options), torch.randn(7, 7, 3, requires_grad=True)
-        first = torch.randn(gru.num_layers * (1 + gru.bidirectional), 7, 5, requires_grad=True)
-    settings = gru.bias, gru.num_layers, 0.0, False, gru.bidirectional, gru.batch_first
-    results = gru(x, first), frozen_gru(torch.float32, x, first, list(gru.parameters()), *settings)
-    gradients = [torch.autograd.grad(y.cumsum(2).sin().sum() + h.square().sum(), (x, first)) for y, h in results]
+@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
+def test_a_frozen_recurrent_layer_is_torchs(kind, options):
+    with seeded("recurrent"):
+        layer, x = kind(3, 5, **options), torch.randn(7, 7, 3, requires_grad=True)
+        first = torch.randn(2, layer.num_layers * (1 + layer.bidirectional), 7, 5, requires_grad=True)
+    function, start = (torch.gru, first[0]) if kind is nn.GRU else (torch.lstm, first.unbind())
+    settings = layer.bias, layer.num_layers, 0.0, False, layer.bidirectional, layer.batch_first
+    states, last = layer(x, start)
+    expected = (states, last) if kind is nn.GRU else (states, *last)
+    results = expected, frozen(function, torch.float32, x, start, list(layer.parameters()), *settings)
+    losses = [sum(part.cumsum(2).sin().sum() for part in result) for result in results]
     torch.testing.assert_close(*results)
-    torch.testing.assert_close(*gradients)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, (x, first), retain_graph=True) for loss in losses))
+
+
+@pytest.mark.parametrize("size", [2, 8])
+def test_a_model_that_splits_its_own_batches_is_not_recorded(size):
+    receiver = receiver_of(lambda: Around(lambda net, x: torch.cat([net.a(part) for part in x.split(size)])))
+    copy = gradient_copy(receiver, noise(4), "float32")
+    torch.testing.assert_close(copy(noise(20)), receiver.logits(noise(20)))
 
 
 def test_a_path_that_depends_on_the_samples_is_not_recorded():

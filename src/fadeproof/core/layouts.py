@@ -31,7 +31,7 @@ def to_complex(values: ArrayLike | Tensor) -> Tensor:
             f"cannot tell frames, samples and I/Q apart in {array.dtype} of shape {array.shape}. "
             "Use complex (frames, samples), or real (frames, 2, samples) or (frames, samples, 2)."
         )
-    rails = torch.from_numpy(np.require(batch, np.float32, "CAW"))
+    rails = torch.from_numpy(np.require(batch, np.float32, ["C", "A", "W"]))
     if array.dtype.kind == "u":  # unsigned converters put zero at mid-scale
         rails -= (2 ** (8 * array.dtype.itemsize) - 1) / 2
     return torch.complex(*rails.unbind(2 if batch.shape[2] == 2 else 1))

@@ -19,6 +19,7 @@ from fadeproof.receivers.tracing import RECURRENT, Trace, batch_size_for
 PRECISIONS = ("auto", "float32", "bfloat16")
 _BFLOAT16_PAYS_FROM = 500_000  # multiplications a frame; below this the casts cost more than they save
 _MAX_BLOCK = 256  # frames; larger blocks are no faster, and each new size costs a compilation and fresh memory
+_RECURRENT_BATCHES = 3  # a step works on one sample of each frame, so it needs more frames to fill the cores
 _MAX_LOGIT_ERROR = 0.05  # RMS, relative to the spread of the logits
 _MIN_GRADIENT_COSINE = 0.97  # median over frames
 
@@ -69,7 +70,7 @@ class GradientCopy:
         # The convolutions split their own batches, and the dense layers after them do better on larger ones.
         tape = fused(calls, self.rewrite, min(self.batch_size, _MAX_BLOCK))
         fits = batch_size_for(max(call.shape.numel() for call in tape) // len(inputs), probe.device, self.rewrite.dtype)
-        return replace(self, tape=tape, batch_size=min(fits, 4 * self.batch_size))
+        return replace(self, tape=tape, batch_size=min(max(fits, self.batch_size), 4 * self.batch_size))
 
 
 def gradient_copy(
@@ -92,8 +93,9 @@ def gradient_copy(
         outputs = expected[0].shape[1]
         for dtype in _dtypes(trace, probe.device, precision):
             rewrite = Accelerated(dtype, outputs, trace)
-            candidate = replace(original, rewrite=rewrite, batch_size=trace.batch_size(probe.device, dtype))
-            can_record = not (probe.is_cuda or is_recurrent or straight_through)
+            more = _RECURRENT_BATCHES if is_recurrent and not probe.is_cuda else 1
+            candidate = replace(original, rewrite=rewrite, batch_size=more * trace.batch_size(probe.device, dtype))
+            can_record = not (probe.is_cuda or straight_through)
             for records in (True, False) if can_record else (False,):
                 with suppress(Exception):  # whatever the user's code makes of the rewritten layers
                     tried = candidate.recorded(probe) if records else candidate

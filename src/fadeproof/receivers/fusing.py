@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +13,7 @@ from torch import Tensor
 from fadeproof.receivers.kernels import Convolution, Stack
 from fadeproof.receivers.rewrites import Accelerated, each, in_any_layout, pools_pairs
 from fadeproof.receivers.tape import Call, needed_for
+from fadeproof.receivers.tracing import RECURRENT
 
 _RESHAPES = {"view", "reshape", "flatten", "unflatten"}
 
@@ -35,8 +37,20 @@ def fused(calls: list[Call], rewrite: Accelerated, block: int) -> list[Call]:
     for call in calls[1:]:
         if call.name in _RESHAPES and call.shape[0] % frames == 0:
             call.become(partial(in_any_layout, Tensor.reshape), call.args[0], -1, *call.shape[1:])
+        if call.function in RECURRENT and call.inputs() == [call.args[0]]:
+            call.function = partial(_from_one_start, rewrite.rule_for(call.function))
         call.function = rewrite.rule_for(call.function)
     return calls
+
+
+def _from_one_start(layer: Callable[..., Tensor], x: Tensor, start: Any, *given: Any) -> Tensor:
+    """A recurrent layer whose first state was recorded for another number of frames."""
+    frames = x.shape[0 if given[-1] else 1]  # by `batch_first`
+
+    def spread(state: Tensor) -> Tensor:
+        return state[:, :1].repeat(1, frames, 1)
+
+    return layer(x, spread(start) if isinstance(start, Tensor) else tuple(map(spread, start)), *given)
 
 
 def _readers(calls: list[Call]) -> Readers:

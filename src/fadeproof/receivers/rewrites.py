@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from fadeproof.receivers.gru import frozen_gru
+from fadeproof.receivers.recurrent import CELLS, frozen
 from fadeproof.receivers.tracing import RECURRENT, Trace
 
 _STEPS = {"round", "floor", "ceil", "trunc", "sign"}
@@ -62,7 +62,7 @@ class Accelerated(TorchFunctionMode):
             F.max_pool2d: _max_pool2d,
             Tensor.view: _view,
             **{f: partial(in_any_layout, f) for f in (Tensor.flatten, torch.flatten, Tensor.reshape, torch.reshape)},
-            **({torch.gru: partial(frozen_gru, dtype)} if self._frozen else {}),
+            **{f: partial(frozen, f, dtype) for f in CELLS if self._frozen},
         }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -1,5 +1,6 @@
 """A network's forward pass as a list of torch calls, which can be rearranged and played on other frames."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from fadeproof.receivers.outputs import Network
+from fadeproof.receivers.tracing import RECURRENT
 
 # What a network may ask of a tensor without its path coming to depend on the samples.
 _HARMLESS = {"__get__", "__len__", "size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex"}
@@ -55,6 +57,13 @@ def _memory(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
+def _has_fixed_parts(function: Any, args: Any, result: Any) -> bool:
+    """Whether a result is several tensors, and as many for any number of frames."""
+    if type(result) is not tuple or len(result) < 2 or not all(isinstance(x, Tensor) for x in (args[0], *result)):
+        return False
+    return function in RECURRENT or all(part.shape[:1] == args[0].shape[:1] for part in result)
+
+
 class _Recorder(TorchFunctionMode):
     def __init__(self, inputs: Tensor) -> None:
         super().__init__()
@@ -74,6 +83,10 @@ class _Recorder(TorchFunctionMode):
         if not call.inputs():
             if name.startswith(_RANDOM):
                 raise NotRepeatable(name)
+        elif args and _has_fixed_parts(func, args, result) and torch.is_grad_enabled():
+            self.calls.append(call)
+            for position, part in enumerate(result):
+                self._add(Call(operator.getitem, (call, position), part.shape), part)
         elif not isinstance(result, Tensor):
             if self.is_strict and name not in _HARMLESS:
                 raise NotRepeatable(name)

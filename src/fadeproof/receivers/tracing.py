@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 LINEAR_MAPS = (F.conv1d, F.conv2d, F.linear)
-RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
+RECURRENT: tuple[Any, ...] = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
 
 # The largest activation of a batch should stay in the CPU's cache; a GPU wants all the work that fits.
 _BATCH_BYTES = {"cpu": 2**23, "cuda": 2**29}
