@@ -13,6 +13,7 @@ from fadeproof.core.power import divide, inner, norm, scaled, unit
 from fadeproof.core.seeds import Streams
 
 _PROBE_FLOOR = 10 ** (-40 / 20)  # the shortest probe, relative to the frame
+_PROBED_SAMPLES = 2**18  # of the probes that go to the model together
 _DUAL_SWEEPS = 12
 
 
@@ -22,6 +23,12 @@ def plain(view: View, objective: Objective, sent: Tensor, streams: Streams) -> R
     received = view.frames + channel.apply(sent)
     logits, slopes = view.model.gradients(received, lambda logits, rows: objective[rows].weights(logits)[None])
     return Reading(channel.adjoint(slopes[0]), objective.value(logits), objective.margin(logits))
+
+
+def verified(view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
+    """`plain`, with the untouched model's margin: where the model is flat, the copy's rounding can pass for success."""
+    logits = view.model.unsaturated_logits(view.frames + view.channel.best_guess.apply(sent))
+    return plain(view, objective, sent, streams)._replace(margin=objective.margin(logits))
 
 
 @dataclass(frozen=True)
@@ -39,13 +46,14 @@ class FromScores:
         arrived = channel.apply(sent)
         received = view.frames + arrived
         length = torch.maximum(norm(arrived), _PROBE_FLOOR * norm(view.frames))
-        slope = torch.zeros_like(sent)
-        for probe in range(self.probes):
-            direction = unit(streams.fork("probe", probe).complex_normal(view.samples))
-            offset = scaled(direction, length)
-            logits = view.model.logits(torch.cat([received + offset, received - offset]))
-            ahead, behind = objective.value(logits.unflatten(0, (2, -1)))
-            slope += scaled(direction, divide(ahead - behind, length) * view.samples / self.probes)
+        slope, probes = torch.zeros_like(sent), streams.repeat(self.probes)
+        at_once = len(view) * max(1, _PROBED_SAMPLES // sent.numel())
+        for start in range(0, len(probes), at_once):
+            directions = unit(probes[start : start + at_once].complex_normal(view.samples)).unflatten(0, (-1, len(view)))
+            offsets = scaled(directions, length)
+            tried = torch.stack([received + offsets, received - offsets])
+            ahead, behind = objective.value(view.model.logits(tried.flatten(0, 2)).unflatten(0, tried.shape[:3]))
+            slope += scaled(directions, divide(ahead - behind, length) * view.samples / self.probes).sum(0)
         logits = view.model.logits(received)
         return Reading(channel.adjoint(slope), objective.value(logits), objective.margin(logits))
 

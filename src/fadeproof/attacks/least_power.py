@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.boundary import Search, eased
-from fadeproof.attacks.gradients import FromScores, plain
+from fadeproof.attacks.gradients import FromScores, verified
 from fadeproof.attacks.loop import Gradient, Reading, climb
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.race import MAX_ARRIVED_PSR_DB, linearise, race, reference_length
@@ -45,13 +45,13 @@ def least_power(view: View, goal: Goal) -> Tensor:
         sent = _raced(view, objective)
     from_scores = FromScores(max(24, 3 * view.samples // 16))
     if view.model.trusted:
-        try_again(hard(), plain, 40, 0.7)
+        try_again(hard(), verified, 40, 0.7)
     if not view.model.trusted or goal.target is None:  # a target may be out of reach, but some wrong class never is
         try_again(view.rows[(norm(sent) == 0) | (not view.model.trusted)], from_scores, 80, 0.3)
     if len(rows := hard()):
         start = _overwriting(view[rows], objective[rows], sent[rows])
         sent[rows], works = shorter_of(sent[rows], start), norm(start) > 0
-        try_again(rows[works], plain if view.model.trusted else from_scores, 40, 0.3, start[works])
+        try_again(rows[works], verified if view.model.trusted else from_scores, 40, 0.3, start[works])
     return sent
 
 
