@@ -6,6 +6,7 @@ from scipy import optimize
 import fadeproof as fp
 from fadeproof.attacks import Goal, min_power
 from fadeproof.core.power import energy, unit
+from fadeproof.receivers.fast import GradientCopy
 
 import toys
 from toys import CLASSES, least_energy, linear, matrices, noise, view_of
@@ -75,6 +76,17 @@ def test_a_nearer_boundary_behind_the_gradient_is_found():
     frames = 1e-4 * noise(10) + 30j * torch.eye(32)[5]
     view = view_of(fp.Receiver(Basins(), "a,b", "none"), frames)
     assert energy(min_power(view, Goal(), None).sent).tolist() == pytest.approx([1] * 10, rel=0.03)
+
+
+def test_a_copy_that_sees_success_too_soon_does_not_end_the_search(monkeypatch):
+    module = linear(2)
+    view = view_of(fp.Receiver(module, "a,b", "none"), noise(30), "none")
+    view = view[view.rows[view.labels == 0]]
+    monkeypatch.setattr(GradientCopy, "__call__", lambda _, x: module(toys.rails(x)) + torch.tensor([0, 1e3]))
+    optimum = least_energy(module, view.frames, view.labels, matrices(view.channel.best_guess))
+    excess_db = 10 * np.log10(energy(min_power(view, Goal(), None).sent).numpy() / optimum)
+    assert -0.01 < excess_db.min() <= np.median(excess_db) < 0.3
+    assert view.model.calls["forward"] < 200 * len(view)  # the search from scores takes 4,000 a frame
 
 
 def test_it_is_at_least_as_strong_as_foolboxs_ddn_on_the_bundled_classifier():

@@ -49,7 +49,9 @@ class FromScores:
         slope, probes = torch.zeros_like(sent), streams.repeat(self.probes)
         at_once = len(view) * max(1, _PROBED_SAMPLES // sent.numel())
         for start in range(0, len(probes), at_once):
-            directions = unit(probes[start : start + at_once].complex_normal(view.samples)).unflatten(0, (-1, len(view)))
+            directions = unit(probes[start : start + at_once].complex_normal(view.samples)).unflatten(
+                0, (-1, len(view))
+            )
             offsets = scaled(directions, length)
             tried = torch.stack([received + offsets, received - offsets])
             ahead, behind = objective.value(view.model.logits(tried.flatten(0, 2)).unflatten(0, tried.shape[:3]))
