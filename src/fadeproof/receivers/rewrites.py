@@ -126,7 +126,11 @@ class Accelerated(TorchFunctionMode):
         return id(running_mean) in self._folded
 
     def _batch_norm(self, x: Tensor, mean: Tensor, *more: Any, **named: Any) -> Tensor:
-        return x if self.has_folded(mean) else F.batch_norm(x, mean, *more, **named)
+        if self.has_folded(mean):
+            return x
+        if x.ndim == 3:  # only an image has a fast channels-last kernel
+            return F.batch_norm(x.unsqueeze(2), mean, *more, **named).squeeze(2)
+        return F.batch_norm(x, mean, *more, **named)
 
 
 def folded(weight: Tensor, bias: Tensor | None, norm: dict[str, Any]) -> tuple[Tensor, Tensor]:

@@ -33,17 +33,13 @@ def train_classifier(
     assert isinstance(module, nn.Module)
     dtype = torch.bfloat16 if has_fast_bfloat16(frames.device) else torch.float32
     accelerated = Accelerated(dtype, len(receiver.classes))
-    # Batch norm in training is slower channels-last than the convolutions are faster.
-    pays = not frames.is_cuda and not any(
-        isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) for layer in module.modules()
-    )
 
     def inputs(rows: Tensor) -> Tensor:
         return receiver.inputs(frames[rows] * rotation(torch.rand(len(rows), 1, device=frames.device) * rotate))
 
     def loss(rows: Tensor) -> Tensor:
         batch = inputs(rows)
-        with accelerated.running(frames.device) if pays else nullcontext():
+        with nullcontext() if frames.is_cuda else accelerated.running(frames.device):
             return F.cross_entropy(module(batch), labels[rows])
 
     def accuracy() -> float:
