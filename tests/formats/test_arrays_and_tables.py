@@ -163,6 +163,11 @@ def test_a_sample_on_each_row(tmp_path, header, row):
         ([f"3,{row}" for row in table()], None, "column 1"),
         (["I,Q", "n/a,0.5", "1,2", "3,4"], None, "line 2 has 'n/a'"),
         (["I,Q", "(0.5),1", "1,2", "3,4"], None, r"line 2 has '\(0.5\)'"),
+        (
+            ["label," + ",".join("abcdefghijklmnop"), '"two', *(f'lines",{row}' for row in table()[:1])],
+            None,
+            "inside quotes",
+        ),
         (["only", "words"], None, "no row of numbers"),
     ],
 )

@@ -160,6 +160,10 @@ def read_csv(source: Source) -> list[Part]:
     if (found := _first_data(head)) is None:
         raise InputError("it has no row of numbers. Put a frame on each row, as complex numbers such as 0.1-0.2i.")
     first, separator, is_complex = found
+    require(
+        not (sum(row.text.count('"') for row in head[:first]) % 2 and head[first].text.count('"') % 2),
+        f"line {head[first].number} starts inside quotes. Take the line break out of that cell.",
+    )
     table = [row.cells(separator) for row in head[first:]]
     width = len(table[0])
     headings = [
