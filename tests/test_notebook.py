@@ -59,3 +59,9 @@ def test_a_check_shows_its_verdict_and_text_stays_text(tmp_path):
     receiver = fp.Receiver(trained_cnn(), CLASSES, "unit-power", name="<script>")
     html = shown(fp.check(fp.stress(receiver, tones(20), impairments="gain"), tmp_path / "needs.toml"))["text/html"]
     assert ("<table>" in html, "FAILED: 1 of 1" in html, "&lt;script&gt;" in html) == (True, True, True)
+
+
+def test_the_facts_of_a_file_show_as_tables_and_a_spectrum(tmp_path):
+    fp.save(tmp_path / "frames.npz", fp.Frames(tones(20).samples, tones(20).labels, ["<b>", *CLASSES[1:]]))
+    html = shown(fp.inspect(tmp_path / "frames.npz"))["text/html"]
+    assert (html.count("<table>"), html.count("<img"), "&lt;b&gt;" in html, "<b>" in html) == (2, 1, True, False)

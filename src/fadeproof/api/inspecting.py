@@ -10,14 +10,20 @@ from fadeproof.formats.data import load
 from fadeproof.receivers.keras_files import is_keras_hdf5
 from fadeproof.receivers.loading import TORCH_SUFFIXES, import_model
 from fadeproof.receivers.torch_files import kind_of_archive
+from fadeproof.report.facts import Facts
 
 
-def inspect(path: str | Path, *, trust: bool = False, **how: Any) -> dict[str, Any]:
-    """Facts about a data file or folder, a model file or a file of weights, as plain values.
+def inspect(path: str | Path, *, trust: bool = False, **how: Any) -> Facts:
+    """Facts about a data file or folder, a model file or a file of weights, as a dict of plain values.
 
     `how` takes the options of `load`. Only `trust` lets a model file run code.
     """
-    path = Path(path).expanduser()
+    facts = Facts(_of_file(Path(path).expanduser(), trust, how))
+    facts.name = str(path)
+    return facts
+
+
+def _of_file(path: Path, trust: bool, how: dict[str, Any]) -> dict[str, Any]:
     suffix = path.suffix.lower() if path.is_file() else ""
     with blaming(path, "it cannot be read", "Check that it is whole."):
         is_model = suffix in (".onnx", ".keras", ".pt2") or (suffix in (".h5", ".hdf5") and is_keras_hdf5(path))

@@ -27,12 +27,16 @@ _REVISION = 1  # of the networks and their training: cached weights of another a
 _PIXELS_AT_ONCE = 2**14
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Learned:
     """OMP, then a trained network. `description` says what the network is and how it was trained."""
 
     network: Refiner
     description: dict[str, Any]
+
+    def __repr__(self) -> str:
+        recipe, share = self.description["recipe"], self.description["share_of_omp"]
+        return f"Learned({recipe['architecture']}, {recipe['size']}, {share:.0%} of OMP's error in validation)"
 
     @torch.no_grad()
     def __call__(self, received: Received) -> Tensor:

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from fadeproof.formats.output import write_csv
 from fadeproof.report import certify_tables
 from fadeproof.report.audit_tables import Record
-from fadeproof.report.figures import COLOURS, new_figure, plot_band, styled
+from fadeproof.report.figures import COLOURS, label_accuracy_against_psr, new_figure, plot_band, styled
 from fadeproof.report.page import write_page
 
 _PER_BUDGET = ("budget_db", "accuracy", "accuracy_low", "accuracy_high")
@@ -29,12 +28,8 @@ def bracket(record: Record) -> Figure:
         between: Record = {"facecolor": "none", "edgecolor": COLOURS[7], "hatch": "//", "linewidth": 0}
         axes.fill_between(curves[0]["budget_db"], *(c["accuracy"] for c in curves), label="the truth", **between)
     axes.axhline(record["clean_accuracy"], color="grey", linewidth=0.8, label="plain model, no adversary")
-    axes.set(
-        xlabel="Transmitted power over signal power, PSR (dB)", ylabel="Accuracy on all frames", ylim=(-0.02, 1.02)
-    )
     axes.set_title(f"The smoothed receiver, σ = {record['smoothing']['sigma']:g}. The plain model is not certified.")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside right upper", fontsize=9)
+    label_accuracy_against_psr(axes)
     return figure
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 # Okabe and Ito's palette, which stays distinct to colour-blind readers.
 COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -67,6 +68,13 @@ def plot_band(
     """A line with its interval shaded."""
     (line,) = axes.plot(x, y, marker="o", markersize=3, **style)
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def label_accuracy_against_psr(axes: Axes) -> None:
+    axes.set(xlabel="Transmitted power over signal power, PSR (dB)", ylabel="Accuracy on all frames")
+    axes.set_ylim(-0.02, 1.02)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.figure.legend(loc="outside right upper", fontsize=9)
 
 
 @styled()

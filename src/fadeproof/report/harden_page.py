@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from fadeproof.formats.output import write_csv
 from fadeproof.report import compare_tables, harden_tables
-from fadeproof.report.figures import line_style, new_figure, plot_band, styled
+from fadeproof.report.figures import label_accuracy_against_psr, line_style, new_figure, plot_band, styled
 from fadeproof.report.harden_tables import Record
 from fadeproof.report.page import write_page
 
@@ -23,11 +22,7 @@ def before_and_after(record: Record) -> Figure:
         clean = record["overall"][f"accuracy_{side}"]
         axes.axhline(clean, color=style["color"], linewidth=0.8, linestyle="--", label=f"{side}, no adversary")
     axes.axvline(record["training"]["psr_db"], color="grey", linewidth=0.8, label="training budget")
-    axes.set(
-        xlabel="Transmitted power over signal power, PSR (dB)", ylabel="Accuracy on all frames", ylim=(-0.02, 1.02)
-    )
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside right upper", fontsize=9)
+    label_accuracy_against_psr(axes)
     return figure
 
 
