@@ -19,6 +19,7 @@ PARTS = {
     "estimators": "estimation.py",
     "stress": "stress_speed.py",
     "certifying": "certification.py DATA",
+    "certifying-recurrent": "certification.py DATA --arch pet-cgdnn mcldnn --frames 96",
     "hardening": "hardening.py DATA --arch cnn1d --part step",
     "studies": "studies.py",
     "files": "own_files.py",

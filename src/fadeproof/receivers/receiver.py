@@ -117,14 +117,15 @@ class Receiver:
         remedy = f"Check that it takes any number of frames of {received.shape[1]} samples"
         remedy += ", or pass --device cpu." if received.is_cuda else "."
         with torch.no_grad(), self.evaluating(), blaming(self.name, "it failed on these frames", remedy):
-            batches = received.split(max(2, self.batch_size))
-            scores = [scores_in(self.module(self.inputs(x)), len(x), self.classes) for x in map(self._filled, batches)]
-        return torch.cat(scores)[: len(received)].to(received.device)
+            scores = [self._scores_of_batch(batch) for batch in received.split(max(2, self.batch_size))]
+        return torch.cat(scores).to(received.device)
 
-    def _filled(self, batch: Tensor) -> Tensor:
-        """A lone frame goes in twice, since a module's own squeeze() would drop a batch of one."""
-        is_padded = self._modules and len(batch) > _FEW_FRAMES
-        return padded(batch, self.batch_size) if is_padded else batch.expand(max(2, len(batch)), -1)
+    def _scores_of_batch(self, batch: Tensor) -> Tensor:
+        if self._modules and len(batch) > _FEW_FRAMES:
+            x = padded(batch, self.batch_size)
+        else:  # a lone frame goes in twice, since a module's own squeeze() would drop a batch of one
+            x = batch.expand(max(2, len(batch)), -1)
+        return scores_in(self.module(self.inputs(x)), len(x), self.classes)[: len(batch)]
 
     def logits(self, received: Tensor) -> Tensor:
         """The scores as logits (B, classes). Verdicts come from these."""
