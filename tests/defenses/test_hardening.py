@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from fadeproof.core import progress
 from fadeproof.core.power import energy, with_energy
 from fadeproof.core.seeds import Streams, seeded
 from fadeproof.core.training import Schedule, fit
-from fadeproof.defenses.adversarial import Adversary
+from fadeproof.defenses.adversarial import Adversary, adversarial_loss
 from fadeproof.defenses.augmenting import NAMES, tolerated
 from fadeproof.defenses.learning import Learning
 from fadeproof.formats.journal import Checkpoint
@@ -74,6 +75,36 @@ def test_the_adversary_meets_the_closed_form_through_its_channel():
     ).sqrt()
     clean, after = (module(rails(x)).diff()[:, 0] * (2 * labels - 1) for x in (frames, attacked))
     assert torch.allclose(clean - after, best, rtol=1e-3)
+
+
+def test_a_fragile_class_gets_a_smaller_budget_and_the_adversary_keeps_to_it():
+    """Three classes lie 1/√2 from a boundary and one 0.1/√2, in frames of energy 101: −23.05 and −43.0 dB."""
+    labels = torch.arange(800) % 4
+    samples = 1e-4 * noise(800, 8) + 10 * torch.eye(8)[7] + torch.eye(8)[labels]
+    samples[:, 3] *= 0.1
+    module = linear(4, 8, bias=False)
+    module[1].weight.data = 100 * torch.eye(4, 16)
+    given, frames = fp.Receiver(module, "a,b,c,d", "none", layout="2xn"), fp.Frames(samples, labels, list("abcd"))
+    record = fp.harden(given, frames, channel="none", epochs=1, impairments="none").record
+    assert (record["psr_db"], record["class_psr_db"]) == (-11, [-11, -11, -11, -33])
+    model, streams = Learning(replace(given, output="logits"), samples)(), Streams.of(0, "test", torch.arange(800))
+    attacked = Adversary(fp.channels.Identity(), -40, class_psr_db=[-40, -40, -40, -60])(
+        model, samples, labels, streams
+    )
+    spent_db = 10 * (energy(attacked - samples) / energy(samples)).log10()
+    assert spent_db.tolist() == pytest.approx([-40, -40, -40, -60] * 200, abs=0.05)
+
+
+def test_forgetting_a_frame_costs_more_than_never_having_known_it():
+    module, frames, labels = linear(2), noise(16), torch.zeros(16, dtype=torch.int64)
+    model = Learning(fp.Receiver(module, "a,b", "none", layout="2xn", output="logits"), frames)()
+    adversary, streams = Adversary(fp.channels.Identity(), -100), Streams.of(0, "test", torch.arange(16))
+    unknown, known = (
+        adversarial_loss(model, adversary, frames, labels, torch.tensor(k), streams) for k in (False, True)
+    )
+    plain = F.cross_entropy(module(rails(frames)), labels, reduction="none")
+    torch.testing.assert_close(unknown, plain, rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(known, plain * (1 + 6 * (1 - (-plain).exp())), rtol=1e-3, atol=1e-4)
 
 
 def test_the_folded_copy_has_the_gradients_of_the_module_after_every_update():

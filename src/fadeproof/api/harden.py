@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from fadeproof.api.audit import audit
@@ -41,6 +42,7 @@ from fadeproof.receivers.training import Examples
 
 MAX_EPOCHS = 10_000
 MAX_PSR_DB = 100
+_FRAGILE_SPARED_DB = 2  # a fragile class is attacked this much less far above its own half-success power
 _PLANNING_FRAMES, _VALIDATION_FRAMES = 256, 1024
 
 
@@ -88,8 +90,9 @@ def harden(
         some, labels = examples(validation, _PLANNING_FRAMES)
         streams = Streams.of(seed, "tolerance", torch.arange(len(some), device=place))
         levels = augmenting.tolerated(adapted, decider, some, labels, names, streams)
-        budget_db = _budget_db(settled, validation, Rule(rule.same), setting) if psr_db is None else float(psr_db)
-        return {"psr_db": budget_db, "impairments": levels}
+        if psr_db is None:
+            return _budgets(settled, validation, Rule(rule.same), setting) | {"impairments": levels}
+        return {"psr_db": float(psr_db), "impairments": levels}
 
     train, held = examples(training, len(training)), examples(validation, _VALIDATION_FRAMES)
     epochs = int(epochs or SCHEDULE.epochs_for(len(training)))
@@ -105,7 +108,7 @@ def harden(
         plan = (journal and journal.plan) or planned()
         if journal:
             journal.plan = plan
-        adversary = Adversary(link, plan["psr_db"], decider)
+        adversary = Adversary(link, plan["psr_db"], decider, plan.get("class_psr_db", ()))
         augment = augmenting.Augmentation(plan["impairments"])
         untouched = validation_accuracies(learning(), adversary, held, seed)
         scores = train_adversarially(student, learning, adversary, augment, train, held, epochs, seed, journal)
@@ -163,15 +166,27 @@ def _parts(receiver: Receiver, frames: Frames) -> tuple[Frames, Frames, Frames, 
     return training, validation, test, Split.union([receiver.split, seen])
 
 
-def _budget_db(receiver: Receiver, frames: Frames, rule: Rule, setting: dict[str, Any]) -> float:
+def _budgets(receiver: Receiver, frames: Frames, rule: Rule, setting: dict[str, Any]) -> dict[str, Any]:
+    """The default `psr_db`, and one for each class, which is lower where the class is more fragile than the rest."""
     options: dict[str, Any] = setting | {"rule": rule, "count": _PLANNING_FRAMES, "threats": WORST_CASE["threat"]}
-    curves = audit(replace(receiver, split=None), frames, **options).record["curves"]
+    result = audit(replace(receiver, split=None), frames, **options)
+    curves = result.record["curves"]
     require(
         curves and curves[0]["bound"] == "exact",
         f"{receiver.name}: no budget can be chosen, as half of its right validation frames are never lost, or none is "
         "right. Audit it first, or pass --psr.",
     )
-    return float(round(curves[0]["db_at_half"] + ABOVE_HALF_DB))
+    overall = curves[0]["db_at_half"]
+    # From each frame's own power, since a class may lie below the curve's grid.
+    least_db = np.array(result.frames[f"{curves[0]['threat']}.{curves[0]['attack']}.least_db"], float)
+    by_class = (
+        least_db[(np.array(result.frames["class"]) == name) & np.isfinite(least_db)] for name in receiver.classes
+    )
+    gaps = [0, *(max(0, overall - np.median(own)) if len(own) else 0 for own in by_class)]
+    psr_db, *class_psr_db = (
+        float(round(overall + ABOVE_HALF_DB - gap - min(gap / 2, _FRAGILE_SPARED_DB))) for gap in gaps
+    )
+    return {"psr_db": psr_db, "class_psr_db": class_psr_db}
 
 
 def _absent(receiver: Receiver, labels: torch.Tensor) -> list[str]:

@@ -1,6 +1,6 @@
 """Adversarial training through the channel, on the one training loop and the one attack loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,7 +14,7 @@ from fadeproof.attacks.steps import Normalised
 from fadeproof.attacks.view import Goal, KnownChannel, Side, View
 from fadeproof.channels import Channel
 from fadeproof.core.power import divide, energy, from_db, inner, mean_spectrum, scaled, unit, with_energy
-from fadeproof.core.seeds import Streams
+from fadeproof.core.seeds import Streams, seeded
 from fadeproof.core.training import Journal, Schedule, fit
 from fadeproof.receivers.rule import Decider
 from fadeproof.receivers.training import Examples
@@ -22,6 +22,7 @@ from fadeproof.receivers.training import Examples
 SCHEDULE = Schedule(epochs=16, learning_rate=0.02, weight_decay=0, relative=True)
 ABOVE_HALF_DB = 12  # the default budget, over the power at which the model loses half before hardening
 _VALIDATION_STEPS = 10
+_KEEPING = 12  # k in `adversarial_loss`
 _OVERSHOOT = 0.6  # of the distance to a boundary at the budget's radius; less for a nearer one
 _FIRST_STEP = 0.75  # of the budget's radius, at most
 
@@ -48,12 +49,15 @@ class StoppingShort:
 class Adversary:
     """It knows the model, the frame and a fresh draw of the channel, and spends up to `psr_db` in `steps` steps.
 
+    Against each class it spends no more than its `class_psr_db`, if given: on a fragile class the whole budget
+    can make real members of another, which the model would then learn to get wrong.
     It starts from noise. Against a short attack from silence, a model learns to make its clean gradient mislead.
     """
 
     channel: Channel
     psr_db: float
     rule: Decider = Decider()  # noqa: RUF009 (frozen)
+    class_psr_db: Sequence[float] = ()
     steps: int = 4
     step: Callable[[Tensor], Step] = StoppingShort
 
@@ -63,7 +67,7 @@ class Adversary:
         side = Side(frames, reference, mean_spectrum(frames), known := KnownChannel(drawn), streams)
         view = View(model, frames, labels, reference, known, side, streams)
         objective = Objective.of(view, Goal(rule=Decider(self.rule.groups)))
-        budget = reference * 10 ** (self.psr_db / 10)
+        budget = reference * from_db(reference.new_tensor(self.class_psr_db or [self.psr_db] * model.classes))[labels]
         noise = streams.fork("start").complex_normal(frames.shape[1])
         start = with_energy(noise, budget * _shares(streams.fork("noise")))
         return frames + drawn.apply(climb(view, objective, plain, self.step(budget), start, range(self.steps)))
@@ -74,12 +78,20 @@ def _shares(streams: Streams) -> Tensor:
     return from_db(-ABOVE_HALF_DB * streams.uniform(1)[:, 0])
 
 
-def adversarial_loss(model: Model, adversary: Adversary, frames: Tensor, labels: Tensor, streams: Streams) -> Tensor:
-    """Each frame's cross-entropy, as the mean of its clean and its attacked form: (B,)."""
+def adversarial_loss(
+    model: Model, adversary: Adversary, frames: Tensor, labels: Tensor, was_right: Tensor, streams: Streams
+) -> Tensor:
+    """Each frame's mean cross-entropy over its clean and its attacked form: (B,).
+
+    If the original got a frame right and it now has the probability p, its clean form counts 1 + k·(1 − p) times.
+    Otherwise a class that lies close to a larger one is given up for that one's robustness.
+    """
     assert model.copy is not None
     logits = model.copy(torch.cat([frames, adversary(model, frames, labels, streams)]))
     right = adversary.rule.like(labels, model.classes)
-    return -logits.log_softmax(1).unflatten(0, (2, -1)).masked_fill(~right, -torch.inf).logsumexp(2).mean(0)
+    clean, attacked = -logits.log_softmax(1).unflatten(0, (2, -1)).masked_fill(~right, -torch.inf).logsumexp(2)
+    forgotten = was_right * (1 - (-clean.detach()).exp())
+    return ((1 + _KEEPING * forgotten) * clean + attacked) / 2
 
 
 def validation_accuracies(model: Model, adversary: Adversary, examples: Examples, seed: int) -> tuple[float, float]:
@@ -112,16 +124,18 @@ def train_adversarially(
     """Fit the `weights` of the model that `current()` gives, and return each epoch's validation score.
 
     The score is the mean of the `validation_accuracies`. A frame of a class of n counts 1 / sqrt(n) in the loss, since
-    a rare class is the cheapest to give up.
+    a rare class is the cheapest to give up. For a frame that the original gets right, n counts only such frames.
     """
     frames, labels = train
-    importance = labels.bincount()[labels].rsqrt()
+    with seeded(seed, "original"):
+        was_right = adversary.rule.is_right(current().logits(frames).argmax(1), labels)
+    importance = torch.where(was_right, labels.bincount(was_right.float())[labels], labels.bincount()[labels]).rsqrt()
     importance /= importance.mean()
 
     def loss(rows: Tensor) -> Tensor:
         streams = Streams.of(int(torch.randint(2**62, ())), "hardening", rows)
-        losses = adversarial_loss(current(), adversary, augment(frames[rows], streams), labels[rows], streams)
-        return (importance[rows] * losses).mean()
+        batch = augment(frames[rows], streams), labels[rows], was_right[rows]
+        return (importance[rows] * adversarial_loss(current(), adversary, *batch, streams)).mean()
 
     def score() -> float:
         return sum(validation_accuracies(current(), adversary, validation, seed)) / 2

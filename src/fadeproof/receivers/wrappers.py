@@ -47,7 +47,7 @@ def filled(x: Tensor, size: int) -> Tensor:
 
 
 def padded(x: Tensor, batch_size: int) -> Tensor:
-    """x filled up to one of a few sizes within `batch_size`, since oneDNN compiles its kernels again for every new one."""
+    """x filled up to one of a few sizes within `batch_size`, since oneDNN compiles its kernels for each size."""
     return filled(x, 2 if x.is_cuda else min(32, max(2, batch_size // 16)))[:batch_size]
 
 
