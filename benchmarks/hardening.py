@@ -3,7 +3,7 @@
     python benchmarks/hardening.py DATA [--arch cnn1d] [--part gain budgets ddn effort autoattack step]
 
 `gain` hardens with the defaults and keeps the model, which `ddn`, `effort` and `autoattack` then attack. `budgets`
-repeats it at other training budgets.
+makes short runs, each with one training budget for all classes.
 
 `step` gives both trainers the same network, frames, batches of 128 and four steps of L2 PGD from a random start, with
 no channel and no augmentation. Each takes a step on the clean and attacked frames together.
@@ -56,8 +56,8 @@ def gain(data, arch, arguments):
 def budgets(data, arch, arguments):
     print("| Training PSR | Gain | Clean accuracy | The class that loses most |")
     for psr_db in arguments.psr:
-        result = fp.harden(trained(data, arch), radioml(data), psr_db=psr_db, device=arguments.device)
-        record = result.report().record
+        result = fp.harden(trained(data, arch), radioml(data), psr_db=psr_db, epochs=6, device=arguments.device)
+        record = result.report(1000).record
         groups = [record["overall"], *record["per_class"]]
         points = [100 * (group["accuracy_after"] - group["accuracy_before"]) for group in groups]
         worst = 1 + np.argmin(points[1:])
@@ -141,7 +141,7 @@ def main():
     parser = parser_for(__doc__)
     parser.set_defaults(arch=["cnn1d"])
     parser.add_argument("--part", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--psr", nargs="+", type=float, default=[-21, -9], help="for `budgets`")
+    parser.add_argument("--psr", nargs="+", type=float, default=[-26, -20, -14], help="for `budgets`")
     parser.add_argument("--frames", type=int, default=256, help="for `autoattack`")
     parser.add_argument("--batches", type=int, default=12, help="for `step`")
     arguments = parser.parse_args()

@@ -86,7 +86,7 @@ def test_a_fragile_class_gets_a_smaller_budget_and_the_adversary_keeps_to_it():
     module[1].weight.data = 100 * torch.eye(4, 16)
     given, frames = fp.Receiver(module, "a,b,c,d", "none", layout="2xn"), fp.Frames(samples, labels, list("abcd"))
     record = fp.harden(given, frames, channel="none", epochs=1, impairments="none").record
-    assert (record["psr_db"], record["class_psr_db"]) == (-11, [-11, -11, -11, -33])
+    assert (record["psr_db"], record["class_psr_db"]) == (-11, [-11, -11, -11, -36])
     model, streams = Learning(replace(given, output="logits"), samples)(), Streams.of(0, "test", torch.arange(800))
     attacked = Adversary(fp.channels.Identity(), -40, class_psr_db=[-40, -40, -40, -60])(
         model, samples, labels, streams
@@ -104,7 +104,7 @@ def test_forgetting_a_frame_costs_more_than_never_having_known_it():
     )
     plain = F.cross_entropy(module(rails(frames)), labels, reduction="none")
     torch.testing.assert_close(unknown, plain, rtol=1e-3, atol=1e-4)
-    torch.testing.assert_close(known, plain * (1 + 6 * (1 - (-plain).exp())), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(known, plain * (2 - (-plain).exp()), rtol=1e-3, atol=1e-4)
 
 
 def test_the_folded_copy_has_the_gradients_of_the_module_after_every_update():

@@ -42,7 +42,7 @@ from fadeproof.receivers.training import Examples
 
 MAX_EPOCHS = 10_000
 MAX_PSR_DB = 100
-_FRAGILE_SPARED_DB = 2  # a fragile class is attacked this much less far above its own half-success power
+_FRAGILE_SPARED_DB = 5  # at most, of `ABOVE_HALF_DB`, for a class that is more fragile than the rest
 _PLANNING_FRAMES, _VALIDATION_FRAMES = 256, 1024
 
 
@@ -184,7 +184,7 @@ def _budgets(receiver: Receiver, frames: Frames, rule: Rule, setting: dict[str, 
     )
     gaps = [0, *(max(0, overall - np.median(own)) if len(own) else 0 for own in by_class)]
     psr_db, *class_psr_db = (
-        float(round(overall + ABOVE_HALF_DB - gap - min(gap / 2, _FRAGILE_SPARED_DB))) for gap in gaps
+        float(round(overall + ABOVE_HALF_DB - gap - min(1.5 * gap, _FRAGILE_SPARED_DB))) for gap in gaps
     )
     return {"psr_db": psr_db, "class_psr_db": class_psr_db}
 

@@ -23,7 +23,7 @@ def harden(
         float | None,
         typer.Option(metavar="DB", help="The adversary's budget. By default 12 dB above where the model loses half."),
     ] = None,
-    epochs: Annotated[int | None, typer.Option(help="By default 16, or more for a small set.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="By default 24, or more for a small set.")] = None,
     channel: Annotated[
         Names, typer.Option(metavar="NAME[:KEY=VALUE]", help="As for audit. By default multipath.")
     ] = None,

@@ -19,11 +19,10 @@ from fadeproof.core.training import Journal, Schedule, fit
 from fadeproof.receivers.rule import Decider
 from fadeproof.receivers.training import Examples
 
-SCHEDULE = Schedule(epochs=16, learning_rate=0.02, weight_decay=0, relative=True)
+SCHEDULE = Schedule(epochs=24, learning_rate=0.04, weight_decay=0, relative=True)
 ABOVE_HALF_DB = 12  # the default budget, over the power at which the model loses half before hardening
 _VALIDATION_STEPS = 10
-_KEEPING = 12  # k in `adversarial_loss`
-_OVERSHOOT = 0.6  # of the distance to a boundary at the budget's radius; less for a nearer one
+_KEEPING = 2  # k in `adversarial_loss`
 _FIRST_STEP = 0.75  # of the budget's radius, at most
 
 
@@ -31,7 +30,7 @@ _FIRST_STEP = 0.75  # of the budget's radius, at most
 class StoppingShort:
     """A step of L2 PGD that ends just past the linearised boundary, where the energy `budget` (B,) reaches so far.
 
-    w ← min(ε, t·(1 + 0.6·t / ε))·d, with d = unit(unit(w) + unit(g)), and t where value + ⟨g, t·d − w⟩ = 0. Classes
+    w ← min(ε, t·(1 + t / ε))·d, with d = unit(unit(w) + unit(g)), and t where value + ⟨g, t·d − w⟩ = 0. Classes
     closer together than the budget cannot both be robust, and attacks that go far past teach the model to drop one.
     """
 
@@ -41,7 +40,7 @@ class StoppingShort:
         direction = unit(unit(sent) + unit(reading.slope)) if turn else unit(reading.slope)
         distance = divide(inner(reading.slope, sent) - reading.value, inner(reading.slope, direction)).clamp(min=0)
         radius = self.budget.sqrt()
-        length = distance * (1 + _OVERSHOOT * distance / radius)
+        length = distance * (1 + distance / radius)
         return scaled(direction, torch.minimum(length, radius * (1 if turn else _FIRST_STEP)))
 
 
