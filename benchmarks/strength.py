@@ -54,7 +54,7 @@ def autoattack(audit):
     budget = round(audit(**options).curve("worst-case")["db_at_half"])
     theirs = audit(attacks="autoattack", psr_db=[budget], **options).curve("worst-case")
     print(f"At {budget} dB, AutoAttack fools {theirs['success'][0]:.1%} in {theirs['seconds']:.0f} s.")
-    for effort in (1, 3):
+    for effort in (1, 3, 8):
         ours = audit(psr_db=[budget], effort=effort, **options).curve("worst-case")
         ratio = theirs["seconds"] / ours["seconds"]
         print(f"min-power at effort {effort} fools {ours['success'][0]:.1%}, {ratio:.0f} times as fast.")

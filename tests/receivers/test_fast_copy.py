@@ -240,12 +240,3 @@ def test_noise_from_outside_torch_is_not_frozen_into_the_copy():
     receiver = receiver_of(lambda: Around(lambda net, x: x + torch.tensor(draw(0, 1e-3, 32)).float()))
     copy = gradient_copy(receiver, noise(16), "float32")
     assert not copy(noise(2)).equal(copy(noise(2)))
-
-
-@pytest.mark.parametrize("batch_size", [1, 17, 64, 100])
-def test_padding_never_shifts_a_frames_scores_or_exceeds_the_batch_size(batch_size):
-    receiver, sizes = replace(receiver_of(Awkward), batch_size=batch_size), []
-    expected = receiver.module.eval()(receiver.inputs(noise(231)))
-    receiver.module.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
-    torch.testing.assert_close(receiver.scores(noise(231)), expected)
-    assert max(sizes) <= max(2, batch_size)

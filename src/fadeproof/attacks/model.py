@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fadeproof.receivers.fast import GradientCopy
 from fadeproof.receivers.receiver import Receiver
-from fadeproof.receivers.wrappers import padded
+from fadeproof.receivers.wrappers import filled
 
 # (logits (b, classes) of the frames in this slice, the slice) to weights on those logits (count, b, classes).
 Weigh = Callable[[Tensor, slice], Tensor]
@@ -72,15 +72,17 @@ class Model:
         """Logits (B, classes), and ∂/∂I + j·∂/∂Q of each weighted sum of them (count, B, N)."""
         assert self.copy is not None
         all_logits, all_gradients, start = [], [], 0
+        # oneDNN compiles its kernels again for every new batch size, so sizes are padded to a few that recur.
+        multiple = 2 if received.is_cuda else min(32, max(2, self.copy.batch_size // 32))
         with torch.enable_grad(), self.receiver.evaluating():
             # Equal batches, since a small last one costs almost as much as a full one.
             for batch in received.detach().tensor_split(max(1, math.ceil(len(received) / self.copy.batch_size))):
-                frames = padded(batch, self.copy.batch_size).requires_grad_()
-                logits = self._reordered(self.copy(frames))[: len(batch)]
+                padded = filled(batch, multiple).requires_grad_()
+                logits = self._reordered(self.copy(padded))[: len(batch)]
                 weights = weigh(logits.detach(), slice(start, start := start + len(batch)))
                 # Weights passed as `grad_outputs` would make torch import sympy, which takes longer than a small audit.
                 sums = [(logits * own).sum() for own in weights]
-                passes = [torch.autograd.grad(total, frames, retain_graph=len(sums) > 1)[0] for total in sums]
+                passes = [torch.autograd.grad(total, padded, retain_graph=len(sums) > 1)[0] for total in sums]
                 all_logits.append(logits.detach())
                 all_gradients.append(torch.stack(passes)[:, : len(batch)])
         gradients = torch.view_as_real(torch.cat(all_gradients, 1).resolve_conj()).nan_to_num_(0, 0, 0)

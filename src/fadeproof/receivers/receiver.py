@@ -20,9 +20,7 @@ from fadeproof.core.splits import Split
 from fadeproof.receivers.front_end import LAYOUTS, SCALES
 from fadeproof.receivers.outputs import OUTPUTS, Network, scores_in, to_logits
 from fadeproof.receivers.tracing import Trace
-from fadeproof.receivers.wrappers import WithFrontEnd, padded
-
-_FEW_FRAMES = 16  # probes, whose sizes recur anyway
+from fadeproof.receivers.wrappers import WithFrontEnd
 
 
 @dataclass(frozen=True)
@@ -117,15 +115,11 @@ class Receiver:
         remedy = f"Check that it takes any number of frames of {received.shape[1]} samples"
         remedy += ", or pass --device cpu." if received.is_cuda else "."
         with torch.no_grad(), self.evaluating(), blaming(self.name, "it failed on these frames", remedy):
-            scores = [self._scores_of_batch(batch) for batch in received.split(max(2, self.batch_size))]
-        return torch.cat(scores).to(received.device)
-
-    def _scores_of_batch(self, batch: Tensor) -> Tensor:
-        if self._modules and len(batch) > _FEW_FRAMES:
-            x = padded(batch, self.batch_size)
-        else:  # a lone frame goes in twice, since a module's own squeeze() would drop a batch of one
-            x = batch.expand(max(2, len(batch)), -1)
-        return scores_in(self.module(self.inputs(x)), len(x), self.classes)[: len(batch)]
+            batches = received.split(max(2, self.batch_size))
+            # A lone frame goes in twice, since a module's own squeeze() would drop a batch of one.
+            filled = [x.expand(max(2, len(x)), -1) for x in batches]
+            scores = [scores_in(self.module(self.inputs(x)), len(x), self.classes) for x in filled]
+        return torch.cat(scores)[: len(received)].to(received.device)
 
     def logits(self, received: Tensor) -> Tensor:
         """The scores as logits (B, classes). Verdicts come from these."""

@@ -46,11 +46,6 @@ def filled(x: Tensor, size: int) -> Tensor:
     return torch.cat([x, x[-1:].expand(-len(x) % size, *x.shape[1:])]) if len(x) % size else x
 
 
-def padded(x: Tensor, batch_size: int) -> Tensor:
-    """x filled up to one of a few sizes within `batch_size`, since oneDNN compiles its kernels for each size."""
-    return filled(x, 2 if x.is_cuda else min(32, max(2, batch_size // 16)))[:batch_size]
-
-
 class Declared(nn.Module):
     """Holds a network to its declared inputs, and feeds it batches of the size that it fixes, or of up to `most`."""
 
