@@ -9,7 +9,8 @@ from torch import nn
 import fadeproof as fp
 from fadeproof.core.power import inner, unit
 from fadeproof.core.seeds import seeded
-from fadeproof.receivers import tracing
+from fadeproof.evaluation import selfcheck
+from fadeproof.receivers import fast, tracing
 from fadeproof.receivers.fast import gradient_copy
 from fadeproof.receivers.kernels import Stack
 from fadeproof.receivers.networks import MCLDNN, cnn1d, cnn2d
@@ -240,3 +241,12 @@ def test_noise_from_outside_torch_is_not_frozen_into_the_copy():
     receiver = receiver_of(lambda: Around(lambda net, x: x + torch.tensor(draw(0, 1e-3, 32)).float()))
     copy = gradient_copy(receiver, noise(16), "float32")
     assert not copy(noise(2)).equal(copy(noise(2)))
+
+
+def test_a_model_is_not_blamed_for_the_rounding_of_its_copy(monkeypatch):
+    monkeypatch.setattr(fast, "has_fast_bfloat16", lambda _: True)
+    monkeypatch.setattr(selfcheck, "_MIN_CORRELATION", 0.999_99)  # which only float32 reaches
+    receiver = receiver_of(lambda: Recurrent(nn.GRU))
+    assert not selfcheck.checked_model(receiver, noise(16), "bfloat16")[0].trusted
+    model, notes = selfcheck.checked_model(receiver, noise(16), "auto")
+    assert (model.trusted, model.copy.description, notes) == (True, "a float32 copy", [])

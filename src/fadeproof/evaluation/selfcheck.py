@@ -47,6 +47,10 @@ def checked_model(receiver: Receiver, probe: Tensor, precision: str) -> tuple[Mo
     slope = _slope(model, objective, probe)
     if _is_present(slope) and (is_random or _predicts(model, objective, probe, slope)):
         return model, notes
+    if precision == "auto" and model.copy and model.copy.rewrite and model.copy.rewrite.dtype != torch.float32:
+        precise, unusual = checked_model(receiver, probe, "float32")
+        if not unusual:  # the copy's rounding was to blame, as it can be in a sensitive recurrent network
+            return precise, notes
     model = replace(model, copy=gradient_copy(receiver, probe, precision, straight_through=True))
     passed = _slope(model, objective, probe)
     is_new = _is_present(passed) and not passed.equal(slope)
