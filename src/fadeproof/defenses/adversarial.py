@@ -21,6 +21,7 @@ from fadeproof.receivers.training import Examples
 
 SCHEDULE = Schedule(epochs=24, learning_rate=0.04, weight_decay=0, relative=True)
 ABOVE_HALF_DB = 12  # the default budget, over the power at which the model loses half before hardening
+_STEPS_FOR_FULL_RATE = 200  # a shorter run has no time to recover from it
 _VALIDATION_STEPS = 10
 _KEEPING = 2  # k in `adversarial_loss`
 _FIRST_STEP = 0.75  # of the budget's radius, at most
@@ -139,4 +140,6 @@ def train_adversarially(
     def score() -> float:
         return sum(validation_accuracies(current(), adversary, validation, seed)) / 2
 
-    return fit(weights, loss, len(frames), score, replace(SCHEDULE, epochs=epochs), seed, "hardening", journal)
+    share = min(1, max(0.5, epochs * len(frames) / SCHEDULE.batch_size / _STEPS_FOR_FULL_RATE))
+    schedule = replace(SCHEDULE, epochs=epochs, learning_rate=share * SCHEDULE.learning_rate)
+    return fit(weights, loss, len(frames), score, schedule, seed, "hardening", journal)

@@ -18,7 +18,7 @@ from fadeproof.receivers.tracing import RECURRENT, Trace, batch_size_for
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 _BFLOAT16_PAYS_FROM = 500_000  # multiplications a frame; below this the casts cost more than they save
-_MAX_BLOCK = 256  # frames; larger blocks are no faster, and each new size costs a compilation and fresh memory
+_MAX_BLOCK = 512  # frames; larger blocks are no faster, and each new size costs a compilation and fresh memory
 _RECURRENT_BATCHES = 3  # a step works on one sample of each frame, so it needs more frames to fill the cores
 _MAX_LOGIT_ERROR = 0.05  # RMS, relative to the spread of the logits
 _MIN_GRADIENT_COSINE = 0.97  # median over frames
