@@ -71,8 +71,8 @@ def harden(
         )
         hardened.save(out)
         result = hardened.report(frames, options.listed(threat) or (), effort)
-        settled = {"device": hardened.record["provenance"]["device"], "psr": hardened.record["psr_db"]}
-        result.record["provenance"]["command"] = command_line(context, **settled)
+        # The chosen budget is left out: as --psr it would apply to every class, and so train another model.
+        result.record["provenance"]["command"] = command_line(context, device=hardened.record["provenance"]["device"])
         result.save(report)
         checkpoint.unlink()
     reported(result, report)
