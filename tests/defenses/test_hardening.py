@@ -19,6 +19,7 @@ from fadeproof.core.seeds import Streams, seeded
 from fadeproof.core.training import Schedule, fit
 from fadeproof.defenses.adversarial import Adversary, adversarial_loss
 from fadeproof.defenses.augmenting import NAMES, tolerated
+from fadeproof.defenses.gains import warnings_on
 from fadeproof.defenses.learning import Learning
 from fadeproof.formats.journal import Checkpoint
 from fadeproof.receivers.rule import Decider
@@ -93,6 +94,14 @@ def test_a_fragile_class_gets_a_smaller_budget_and_the_adversary_keeps_to_it():
     )
     spent_db = 10 * (energy(attacked - samples) / energy(samples)).log10()
     assert spent_db.tolist() == pytest.approx([-40, -40, -40, -60] * 200, abs=0.05)
+
+
+def test_a_class_that_paid_is_told_to_go_below_its_own_budget():
+    """Any --psr applies to every class, so one just below the overall budget would raise a fragile class's."""
+    paid = {"name": "b", "frames": 50, "accuracy_before": 0.9, "accuracy_after": 0.5, "gain_db_low": 1}
+    for training, budget in (({"psr_db": -14, "class_psr_db": [-14, -25]}, -25), ({"psr_db": -20}, -20)):
+        (note,) = warnings_on({"training": training, "overall": paid, "per_class": [paid]}, ["a", "b"])
+        assert f"a --psr below the {budget} dB" in note
 
 
 def test_forgetting_a_frame_costs_more_than_never_having_known_it():

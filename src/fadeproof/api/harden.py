@@ -118,7 +118,8 @@ def harden(
             raise InputError(
                 f"{receiver.name}: hardening made it worse, so nothing was written. On validation frames its accuracy "
                 f"went from {untouched[0]:.0%} to {trained[0]:.0%}, and under attack from {untouched[1]:.0%} to "
-                f"{trained[1]:.0%}. Try more --epochs, a --psr below {plan['psr_db']:g}, or more frames."
+                f"{trained[1]:.0%}. Try more --epochs, more frames, or a --psr below "
+                f"{min(adversary.class_psr_db, default=adversary.psr_db):g}."
             )
         tested, truth = examples(test, len(test))
         right = decider.is_right(student.receiver.decide(tested), truth)

@@ -113,7 +113,7 @@ class Hardened:
             for side, own in audits.items()
             if own.record["curves"]
         }
-        record["notes"] = [*warnings_on(record), *self.record["notes"], *compared.record["notes"]]
+        record["notes"] = [*warnings_on(record, original.classes), *self.record["notes"], *compared.record["notes"]]
         record["provenance"]["options"] = self.record["provenance"]["options"] | {"count": count, "effort": effort}
         return HardeningReport(record, compared.frames, before, after)
 

@@ -1,5 +1,7 @@
 """What hardening gained and what it cost, class by class, from two audits of the same frames."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -53,11 +55,14 @@ def _has_gained(group: Record) -> bool:
     return (group["gain_db_low"] or 0) > 0
 
 
-def warnings_on(record: Record) -> list[str]:
-    """The costs that a headline would hide."""
+def warnings_on(record: Record, classes: Sequence[str]) -> list[str]:
+    """The costs that a headline would hide, for a model of these classes."""
+    training = record["training"]
+    budget_db = dict(zip(classes, training.get("class_psr_db") or [training["psr_db"]] * len(classes), strict=True))
     notes = [
         f"{group['name']} paid for the gain: its accuracy fell from {group['accuracy_before']:.0%} to "
-        f"{group['accuracy_after']:.0%}, on {group['frames']:,} frames. More --epochs or a lower --psr may cost less."
+        f"{group['accuracy_after']:.0%}, on {group['frames']:,} frames. More --epochs may cost less, or a --psr below "
+        f"the {budget_db[group['name']]:g} dB that this class was trained against."
         for group in record["per_class"]
         if group["accuracy_before"] - group["accuracy_after"] > _CLASS_LOSS
     ]
