@@ -224,9 +224,12 @@ def concatenate(parts: Sequence[Frames], name: str) -> Frames:
     def read(rows: Tensor) -> Tensor:
         samples = torch.empty(len(rows), length, dtype=torch.complex64)
         owner = torch.bucketize(rows.contiguous(), starts, right=True) - 1
-        for number in owner.unique().tolist():
-            inside = owner == number
-            samples[inside] = parts[number][rows[inside] - starts[number]].samples
+        for number in owner.bincount().nonzero()[:, 0].tolist():
+            inside = (owner == number).nonzero()[:, 0]
+            found = parts[number][rows[inside] - starts[number]].samples
+            if len(inside) == len(rows):
+                return found
+            samples.numpy()[inside.numpy()] = found.numpy()  # row by row, where torch goes sample by sample
         return samples
 
     def joined(columns: list[Tensor | None]) -> Tensor | None:

@@ -17,7 +17,7 @@ from fadeproof.core.seeds import mix
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
 _VALIDATION_BLOCKS = 4
 _PROBED_FRAMES = 2048
-_CHUNK_SAMPLES = 2**20
+_CHUNK_SAMPLES = 2**18
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _fingerprints(frames: Frames) -> Tensor:
     """A 64-bit hash of each frame's samples: the wrapping sum of their bits, each times an odd key for its place."""
     keys, size = mix(torch.arange(1, frames.length + 1)) | 1, max(1, _CHUNK_SAMPLES // frames.length)
     chunks = (frames[start : start + size].samples.contiguous() for start in range(0, len(frames), size))
-    return torch.cat([(chunk.view(torch.int64) * keys).sum(1) for chunk in chunks])
+    return torch.cat([chunk.view(torch.int64) @ keys for chunk in chunks])
 
 
 def split(frames: Frames) -> tuple[Frames, Frames, Frames, Split]:

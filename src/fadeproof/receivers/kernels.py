@@ -29,6 +29,10 @@ class _Filter:
             return kernel.default(x, *self.layer, "relu" if rectifies else "none", [], "")
         return kernel.binary(x, plus, *self.layer, "add", None, "relu" if rectifies else None, [], None)
 
+    def added_to(self, total: Tensor, x: Tensor) -> Tensor:
+        """total += conv(x)."""
+        return torch.ops.mkldnn._convolution_pointwise_.binary(total, x, *self.layer, "add", None, None, [], None)
+
 
 class Convolution:
     """pool(relu(conv(x) + skip)) on channels-last images (B, C, H, W). Each part but the first may be absent.
@@ -47,16 +51,19 @@ class Convolution:
         return larger_of_pairs(_bits(whole)).view(self.weight.dtype) if self.pools else whole, whole
 
     def gated(self, gradient: Tensor, y: Tensor, whole: Tensor) -> Tensor:
-        """The gradient for the sum, from that for the result."""
+        """The gradient for the sum, from that for the result, which it overwrites."""
         if not self.rectifies:
             return gradient
-        bits = torch.ops.aten.threshold_backward.default(_bits(gradient), _bits(y), 0)
+        bits = _bits(gradient)
+        torch.ops.aten.threshold_backward.grad_input(bits, _bits(y), 0, grad_input=bits)
         return (to_the_larger(bits, _bits(whole)) if self.pools else bits).view(self.weight.dtype)
 
     def spread(self, gradient: Tensor, so_far: Tensor | None) -> Tensor:
-        """The gradient for x from that for the sum, added to what x has `so_far`."""
+        """The gradient for x from that for the sum, added to what x has `so_far`, which it may overwrite."""
         if self.weight.shape[1] > 1:
-            return self._back(gradient, so_far)
+            if so_far is None or so_far is gradient:
+                return self._back(gradient, so_far)
+            return self._back.added_to(so_far, gradient)
         # A kernel with one output channel idles most of its lanes, so each tap gets a lane and they are added after.
         taps = (gradient.movedim(1, -1).flatten(1, 2) @ self.weight.flatten(1)).mT.float()
         size, kernel = gradient.shape[2:], self.weight.shape[2:]
@@ -93,8 +100,8 @@ class Stack:
             result = torch.cat([_Differentiable.apply(self, *block) for block in blocks])  # type: ignore[no-untyped-call]
         return result.squeeze(2) if self.is_row else result
 
-    def image(self, x: Tensor) -> Tensor:
-        return x.to(self.layers[0][0].weight.dtype).contiguous(memory_format=torch.channels_last)
+    def image(self, x: Tensor, copy: bool = False) -> Tensor:
+        return x.to(self.layers[0][0].weight.dtype, copy=copy).contiguous(memory_format=torch.channels_last)
 
 
 class _Differentiable(torch.autograd.Function):
@@ -113,7 +120,8 @@ class _Differentiable(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         stack, kept = context.stack, context.saved_tensors
-        gradients = {context.inputs + len(stack.layers) - 1: stack.image(gradient)}
+        # No two of these share memory, nor any with autograd, so each can be overwritten while it is in the cache.
+        gradients = {context.inputs + len(stack.layers) - 1: stack.image(gradient, copy=True)}
         for k, (layer, (source, *skips)) in reversed(list(enumerate(stack.layers))):
             gradient = layer.gated(gradients.pop(context.inputs + k), *kept[2 * k : 2 * k + 2])
             for skip in skips:
