@@ -3,7 +3,8 @@
     python benchmarks/worst_case.py DATA [--arch cnn1d] [--frames 256] [--channel multipath] [--no-art]
 
 Our time is the whole of `fp.audit`: choosing frames, self-checks, the fast copy, the search, judging and intervals.
-A peer's time is its attack alone, at the best of several batch sizes.
+A peer's time is its attack alone, at the best of several batch sizes. Up to 1,000 frames, all take turns on three
+seeds: a ratio is then the median of the three, and a power the mean.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from fadeproof.attacks import LeastPower
 
 import peers
 from models import parser_for, radioml, trained
-from timing import hardware, side_by_side
+from timing import hardware
 
 BUDGETS_DB = range(-44, 1, 4)
 COLUMNS = "Frames | Our time | Half lost | Lost at 0 dB | In float32 | Half lost"
@@ -49,21 +50,25 @@ def compare(receiver, frames, count, channel, device, art=False, module=None):
     def sweep(view, budgets):
         return peers.art_pgd(view, budgets, batch_size)
 
-    def ours(precision, seeds):
-        return fp.audit(receiver, frames, precision=precision, seed=next(seeds), **options).curve("worst-case")
+    def ours(precision, seed):
+        start = time.perf_counter()
+        curve = fp.audit(receiver, frames, precision=precision, seed=seed, **options).curve("worst-case")
+        return time.perf_counter() - start, curve["db_at_half"], curve["success"][-1]
 
-    # Fresh seeds, since a repeat would find every kernel already compiled for its batch sizes. The peers get the last.
-    rounds = 3 if count <= 1000 else 1
-    (fast, curve), (slow, precise) = (
-        side_by_side({name: partial(ours, name, reversed(range(rounds)))}, rounds)[name] for name in ("auto", "float32")
-    )
-    line = f"{count} | {fast:.2f} s | {curve['db_at_half']:.2f} dB | {curve['success'][-1]:.1%}"
-    line += f" | {slow:.2f} s | {precise['db_at_half']:.2f} dB"
-    for attack in (ddn, sweep) if art else (ddn,):
+    def theirs(attack, seed):
         seconds = []
-        theirs = fp.audit(module, frames, attacks=timed(attack, seconds), **options).curve("worst-case")
-        line += f" | {np.sum(seconds) / fast:.1f}x | {np.sum(seconds) / slow:.1f}x"
-        line += f" | {theirs['db_at_half']:.2f} dB | {theirs['success'][-1]:.1%}"
+        curve = fp.audit(module, frames, attacks=timed(attack, seconds), seed=seed, **options).curve("worst-case")
+        return sum(seconds), curve["db_at_half"], curve["success"][-1]
+
+    contenders = [partial(ours, "auto"), partial(ours, "float32"), partial(theirs, ddn), partial(theirs, sweep)]
+    # A fresh seed a round, since a repeat would find every kernel already compiled for its batch sizes.
+    rounds = np.array([[run(seed) for run in contenders[: 3 + art]] for seed in range(3 if count <= 1000 else 1)])
+    seconds, half_db, lost = rounds.T  # each (contenders, rounds)
+    line = f"{count} | {np.median(seconds[0]):.2f} s | {half_db[0].mean():.2f} dB | {lost[0].mean():.1%}"
+    line += f" | {np.median(seconds[1]):.2f} s | {half_db[1].mean():.2f} dB"
+    for peer in range(2, len(seconds)):
+        line += " | {:.1f}x | {:.1f}x".format(*np.median(seconds[peer] / seconds[:2], 1))
+        line += f" | {half_db[peer].mean():.2f} dB | {lost[peer].mean():.1%}"
     return line
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.loop import Reading
-from fadeproof.core.power import divide, inner, norm, scaled, unit
+from fadeproof.core.power import blend, divide, inner, norm, scaled, unit
 
 # These and the race's schedule were tuned on validation frames, over three networks. The optimum is broad.
 _MOMENTUM = 0.33
@@ -57,8 +57,8 @@ class Search:
         crossing = (length - divide(margin, rise)).clamp(min=length / _NEAR)
         found = (margin > 0) | ((crossing < _NEAR * length) & (rise > 0))
         self.remember(found, scaled(direction, crossing), crossing, rise)
-        self.heading = torch.lerp(unit(slope), self.heading, _MOMENTUM)
-        direction = unit(torch.lerp(direction, self.heading, swing))
+        self.heading = blend(unit(slope), self.heading, _MOMENTUM)
+        direction = unit(blend(direction, self.heading, swing))
         # The boundary along the old ray ignores the swing, and along the new one trusts it too much.
         on_old_ray = length - divide(value, rise)
         is_close = (on_old_ray - length).abs() < _CLOSE * length

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.loop import Reading
-from fadeproof.core.power import divide, scaled, unit, with_energy, within_energy
+from fadeproof.core.power import blend, divide, scaled, unit, with_energy, within_energy
 
 
 @dataclass(frozen=True)
@@ -52,5 +52,5 @@ class OnTheSphere:
 
     def __call__(self, sent: Tensor, reading: Reading, turn: int) -> Tensor:
         slope = unit(reading.slope)
-        self.heading = slope if self.heading is None else torch.lerp(slope, self.heading, self.momentum)
+        self.heading = slope if self.heading is None else blend(slope, self.heading, self.momentum)
         return with_energy(unit(sent) + self.swing(turn) * self.heading, self.budget)

@@ -43,6 +43,11 @@ def scaled(x: Tensor, factor: Tensor) -> Tensor:
     return torch.view_as_complex(torch.view_as_real(x.resolve_conj()) * factor[..., None, None])
 
 
+def blend(x: Tensor, y: Tensor, share: float) -> Tensor:
+    """x + share·(y − x). On the real parts, where torch is nine times faster."""
+    return torch.view_as_complex(torch.view_as_real(x.resolve_conj()).lerp(torch.view_as_real(y.resolve_conj()), share))
+
+
 def unit(x: Tensor) -> Tensor:
     """x / ||x||; a zero waveform stays zero."""
     length = norm(x)
