@@ -72,12 +72,10 @@ class Model:
         """Logits (B, classes), and ∂/∂I + j·∂/∂Q of each weighted sum of them (count, B, N)."""
         assert self.copy is not None
         all_logits, all_gradients, start = [], [], 0
-        # oneDNN compiles its kernels again for every new batch size, so sizes are padded to a few that recur.
-        multiple = 2 if received.is_cuda else min(32, max(2, self.copy.batch_size // 32))
         with torch.enable_grad(), self.receiver.evaluating():
             # Equal batches, since a small last one costs almost as much as a full one.
             for batch in received.detach().tensor_split(max(1, math.ceil(len(received) / self.copy.batch_size))):
-                padded = filled(batch, multiple).requires_grad_()
+                padded = filled(batch, _size_step(batch, self.copy.batch_size)).requires_grad_()
                 logits = self._reordered(self.copy(padded))[: len(batch)]
                 weights = weigh(logits.detach(), slice(start, start := start + len(batch)))
                 # Weights passed as `grad_outputs` would make torch import sympy, which takes longer than a small audit.
@@ -88,3 +86,9 @@ class Model:
         gradients = torch.view_as_real(torch.cat(all_gradients, 1).resolve_conj()).nan_to_num_(0, 0, 0)
         self.calls["gradient"] += gradients.shape[0] * gradients.shape[1]
         return torch.cat(all_logits), torch.view_as_complex(gradients)
+
+
+def _size_step(batch: Tensor, batch_size: int) -> int:
+    """What a batch is padded to a multiple of, so that sizes recur: oneDNN compiles its kernels again for each."""
+    step = 16 if len(batch) <= 64 else 32 if len(batch) <= 128 else 64
+    return 2 if batch.is_cuda else min(step, max(2, batch_size // 32))

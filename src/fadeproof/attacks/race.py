@@ -35,7 +35,7 @@ _MAX_RIVALS = 32  # classes whose boundaries are linearised at the start
 _TOO_FAR = 2.0  # a rival whose linearised boundary is this many times as far as one already reached does not start
 _STAGE_TURNS = 2  # in the first stage, each runner keeps to its own rival
 # After each stage, a runner drops out if its waveform is this many times as long as that of its frame's leader.
-_BEHIND = (2.1, 1.62, 1.35, 1.2, 1.11, 1.06, 1.035, 1.02, 1.0, 1.0)
+_BEHIND = (2.1, 1.62, 1.3, 1.15, 1.07, 1.03, 1.0, 1.0)
 _SAME_PATH = 0.85  # the cosine between two runners' waveforms at which the longer drops out
 _WORTH_GOING_ON = 0.988  # a runner stops when it cannot hope to beat its frame's best by this factor: 0.1 dB
 
@@ -81,7 +81,7 @@ def race(
         if (turn := turn - stage_turns) < 0:
             return search.newton_step(sent, reading, 0.55, 0.13)
         return search.newton_step(
-            sent, reading, eased(0.75, 0.08, turn, final_turns), eased(0.13, 0, turn, final_turns)
+            sent, reading, eased(0.75, 0.11, turn, final_turns), eased(0.13, 0, turn, final_turns)
         )
 
     def by_frame(values: Tensor, absent: float) -> Tensor:

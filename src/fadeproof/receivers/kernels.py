@@ -43,7 +43,9 @@ class Convolution:
     def __init__(self, weight: Tensor, bias: Tensor | None, padding: tuple[int, ...], rectifies: bool, pools: bool):
         self.weight, self.padding, self.rectifies, self.pools = weight, padding, rectifies, pools
         rest = [size - 1 - used for size, used in zip(weight.shape[2:], padding, strict=True)]
-        self._ahead, self._back = _Filter(weight, bias, padding), _Filter(weight.transpose(0, 1).flip(2, 3), None, rest)
+        zeros = None if bias is None else bias.new_zeros(weight.shape[1])  # so that both ways can share a kernel
+        self._ahead = _Filter(weight, bias, padding)
+        self._back = _Filter(weight.transpose(0, 1).flip(2, 3), zeros, rest)
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The result, and the same before pooling."""
