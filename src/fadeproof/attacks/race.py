@@ -35,7 +35,8 @@ _MAX_RIVALS = 32  # classes whose boundaries are linearised at the start
 _TOO_FAR = 2.0  # a rival whose linearised boundary is this many times as far as one already reached does not start
 _STAGE_TURNS = 2  # in the first stage, each runner keeps to its own rival
 # After each stage, a runner drops out if its waveform is this many times as long as that of its frame's leader.
-_BEHIND = (2.1, 1.62, 1.3, 1.15, 1.07, 1.03, 1.0, 1.0)
+_BRISK = (2.1, 1.62, 1.3, 1.15, 1.07, 1.03, 1.0, 1.0)
+_PATIENT = (3.0, 2.2, 1.7, 1.4, 1.2, 1.11, 1.05, 1.02, 1.0, 1.0)  # worth 0.1 dB on recurrent and hardened networks
 _SAME_PATH = 0.85  # the cosine between two runners' waveforms at which the longer drops out
 _WORTH_GOING_ON = 0.988  # a runner stops when it cannot hope to beat its frame's best by this factor: 0.1 dB
 
@@ -75,7 +76,8 @@ def race(
     runner = runs.flatten().nonzero()[:, 0]  # start-major: frame = runner % frames
     sent, search = sent[runner], Search.starting(sent[runner], longest.repeat(runners)[runner])
     stage_turns = max(1, round(_STAGE_TURNS * min(1, view.effort)))
-    final_turns = (len(_BEHIND) - 1) * stage_turns
+    stages = _PATIENT if lap > 1 or (view.model.copy and view.model.copy.is_recurrent) else _BRISK
+    final_turns = (len(stages) - 1) * stage_turns
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
         if (turn := turn - stage_turns) < 0:
@@ -90,7 +92,7 @@ def race(
         return table.unflatten(0, (runners, -1))
 
     is_tame, tame = (sign > 0) & (jitter == 0), result.best_length
-    for stage, behind in enumerate(_BEHIND):
+    for stage, behind in enumerate(stages):
         if not len(runner):
             break
         frame = runner % len(view)
