@@ -8,6 +8,7 @@ from scipy import optimize, stats
 import fadeproof as fp
 from fadeproof.core.power import energy, with_energy
 from fadeproof.core.seeds import seeded
+from fadeproof.evaluation.crossings import first_crossing
 from fadeproof.evaluation.metrics import FALSE_ALARM_RATE, detection_probability
 from fadeproof.evaluation.threats import LEVELS, THREATS
 
@@ -28,8 +29,11 @@ def every_threat():
 
 
 def test_each_loss_of_knowledge_costs_power(every_threat):
-    _, db = every_threat
-    assert db["worst-case"] <= db["estimated-channel"] < db["worst-case"] + 0.7
+    result, db = every_threat
+    # A row of fixed budgets is read off the grid, so the worst case is too: its median can lie just past a budget.
+    worst = result.curve("worst-case")
+    (on_the_grid,) = first_crossing(np.array(worst["budget_db"]), np.array([worst["success"]]), 0.5)
+    assert on_the_grid <= db["estimated-channel"] < db["worst-case"] + 0.7
     assert db["worst-case"] <= db["query"] < db["worst-case"] + 2
     assert db["estimated-channel"] < db["surrogate"] < db["jammer"] - 2
     assert db["estimated-channel"] + 1 < db["unknown-phase"] < db["unknown-channel"] + 0.5

@@ -12,7 +12,7 @@ import torch
 from fadeproof.api.audit import audit
 from fadeproof.api.hardened import Hardened
 from fadeproof.api.placing import device_for
-from fadeproof.api.verbs import require_subject, several
+from fadeproof.api.verbs import as_run, require_subject, several
 from fadeproof.channels import as_channel
 from fadeproof.core import progress
 from fadeproof.core.errors import InputError, look_up, require
@@ -179,10 +179,9 @@ def _budgets(receiver: Receiver, frames: Frames, rule: Rule, setting: dict[str, 
     )
     overall = curves[0]["db_at_half"]
     # From each frame's own power, since a class may lie below the curve's grid.
-    least_db = np.array(result.frames[f"{curves[0]['threat']}.{curves[0]['attack']}.least_db"], float)
-    by_class = (
-        least_db[(np.array(result.frames["class"]) == name) & np.isfinite(least_db)] for name in receiver.classes
-    )
+    run = as_run(result)
+    least_db = run.least_db(curves[0])
+    by_class = (least_db[run.of_class(name) & np.isfinite(least_db)] for name in receiver.classes)
     gaps = [0, *(max(0, overall - np.median(own)) if len(own) else 0 for own in by_class)]
     psr_db, *class_psr_db = (
         float(round(overall + ABOVE_HALF_DB - gap - min(1.5 * gap, _FRAGILE_SPARED_DB))) for gap in gaps
