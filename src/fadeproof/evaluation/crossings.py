@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from fadeproof.core.intervals import MIN_BLOCKS, Floats, percentile_interval, resample_weights, wilson
@@ -28,7 +29,9 @@ class Losses:
         weights = np.ones((1, self.fooled.shape[1]), np.float32) if weights is None else weights
         if self.least_db is not None:
             return quantile(self.least_db, weights, share)
-        success = (weights @ self.fooled.T.astype(np.float32)).astype(float) / weights.sum(1, keepdims=True)
+        # In torch, since NumPy's threads would spin on and slow what runs next; in float64, which autocast leaves be.
+        counts, fooled = (torch.from_numpy(part.astype(float)) for part in (weights, self.fooled))
+        success = (counts @ fooled.T / counts.sum(1, keepdim=True)).numpy()
         return first_crossing(self.budget_db, success, share)
 
     def on_the_grid(self, db: float) -> dict[str, Any]:
