@@ -1,4 +1,4 @@
-"""Every feature beside its fastest peer or a stated baseline, in one run of about an hour on two cores.
+"""Every feature beside its fastest peer or a stated baseline, in one run of about 35 minutes on two cores.
 
     python benchmarks/speed.py DATA [--part worst-case basics ...]
 
