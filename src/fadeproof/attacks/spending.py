@@ -37,6 +37,7 @@ _IN_DOUBT = _Plan(48, OverDraws(2), 0.8, 0.2)
 _ON_A_SURROGATE = _Plan(16, OverDraws(1), 0.5, 0.5)
 _LAST_SWING = 0.08
 _SOFTNESS = 0.3
+_COMPARED = OverDraws(8)
 
 
 def planned_budgets(levels_db: list[float]) -> list[tuple[int, list[int]]]:
@@ -70,7 +71,8 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
     is_aimed = budgets < _AIMED_REACH * energy(aimed) * (plan is _NEARLY_SURE)
     objective, turns = Objective.of(view, goal, _SOFTNESS), view.turns(plan.turns)
     waveforms = with_energy(sent, budgets)
-    for planned, served in planned_budgets(view.levels_db(budgets)):
+    levels_db = view.levels_db(budgets)
+    for planned, served in planned_budgets(levels_db):
         if len(rows := view.rows[~is_aimed[served[-1]]]):
             step = OnTheSphere(
                 budgets[planned, rows], partial(eased, plan.first_swing, _LAST_SWING, turns=turns), plan.momentum
@@ -80,9 +82,20 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
             waveforms[served] = torch.where(
                 is_aimed[served, :, None], waveforms[served], with_energy(sent, budgets[served])
             )
+            # The plan may have moved to a waveform that needs its whole budget, so well below that the last competes.
+            low = [k for k in served if levels_db[k] < levels_db[planned] - PLAN_REACH_DB / 2]
+            if plan is _IN_DOUBT and low and served[0]:
+                waveforms[low] = with_energy(_better_of(part, objective, start, sent, budgets[low[-1]]), budgets[low])
     if not view.model.is_random:
         _back_off(view, objective, waveforms, aimed, ~is_aimed & (budgets >= _BACKED_OFF**2 * energy(aimed)))
     return waveforms
+
+
+def _better_of(view: View, objective: Objective, old: Tensor, new: Tensor, budget: Tensor) -> Tensor:
+    """For each frame, the waveform with the higher mean margin at this energy, on the same draws."""
+    streams = view.streams.fork("choice")
+    before, after = (_COMPARED(view, objective, with_energy(own, budget), streams).margin for own in (old, new))
+    return torch.where((before > after)[:, None], old, new)
 
 
 def _back_off(view: View, objective: Objective, waveforms: Tensor, aimed: Tensor, planned: Tensor) -> None:
