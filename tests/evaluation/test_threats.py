@@ -35,6 +35,7 @@ def test_each_loss_of_knowledge_costs_power(every_threat):
     worst = result.curve("worst-case")
     (on_the_grid,) = first_crossing(np.array(worst["budget_db"]), np.array([worst["success"]]), 0.5)
     assert on_the_grid <= db["estimated-channel"] < db["worst-case"] + 0.7
+    assert half_db(result, "worst-case", "min-power") < db["estimated-channel"] + 0.1  # the search on its own
     assert db["worst-case"] <= db["query"] < db["worst-case"] + 2
     assert db["estimated-channel"] < db["surrogate"] < db["jammer"] - 2
     assert db["estimated-channel"] + 1 < db["unknown-phase"] < db["unknown-channel"] + 0.5

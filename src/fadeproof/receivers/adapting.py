@@ -76,7 +76,7 @@ def adapt(receiver: Receiver, frames: Frames, device: torch.device) -> tuple[Rec
 
 def _depends_on_its_batch(receiver: Receiver, samples: Tensor) -> bool:
     """Whether company changes a frame's scores by more than rounding, or than the model's own randomness."""
-    together = receiver.logits(torch.cat([samples[:1], 2 * samples[:2].flip(0)]))[0]
+    together = receiver.logits(torch.cat([samples[:1], 2 * samples[:3].flip(0)]))[0]
     alone = receiver.logits(samples[:1])[0]
     gap = (together - alone).abs().max() / alone.clamp(min=-100).abs().max()
     tolerance = 1e-4 if receiver.dtype.itemsize >= 4 else 2e-2
@@ -85,12 +85,10 @@ def _depends_on_its_batch(receiver: Receiver, samples: Tensor) -> bool:
 
 def _settle(given: Receiver, probe: Frames, samples: Tensor) -> tuple[Receiver, list[str]]:
     receiver, layouts = _calling(given, samples)
-    receiver = replace(receiver, layout=layouts[0], scale=receiver.scale or "unit-power")
-    trace = receiver.trace(samples)
-    receiver = replace(receiver, batch_size=trace.batch_size(samples.device, torch.float32))
+    receiver = replace(receiver, layout=layouts[0], scale=receiver.scale or "unit-power").batched_for(samples)
     if receiver.output is None:
         receiver = replace(receiver, output=kind_of(_varied_scores(receiver, samples[:8])))
-    columns = to_logits(trace.result, str(receiver.output)).shape[1]
+    columns = to_logits(receiver.scores(samples[:2]), str(receiver.output)).shape[1]
     orders = _class_orders(given, probe, columns)
     scales = [given.scale] if given.scale else list(SCALES)
     candidates = [replace(receiver, layout=layout, scale=scale) for layout in layouts for scale in scales]

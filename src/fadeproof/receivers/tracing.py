@@ -20,7 +20,7 @@ _MAX_BATCH = {"cpu": 2048, "cuda": 2**15}
 class Trace(TorchFunctionMode):
     """Watches the torch calls that `run()` makes on a batch of `frames` frames, whatever the control flow."""
 
-    def __init__(self, run: Callable[[], Tensor], frames: int) -> None:
+    def __init__(self, run: Callable[[], object], frames: int) -> None:
         super().__init__()
         self.frames = frames
         self.widest = 1  # numbers in the largest activation
@@ -30,7 +30,7 @@ class Trace(TorchFunctionMode):
         self._uses: Counter[int] = Counter()
         self._norms: list[tuple[Tensor, dict[str, Any]]] = []
         with self:
-            self.result = run()
+            run()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
