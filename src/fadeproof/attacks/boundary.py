@@ -10,8 +10,8 @@ from torch import Tensor
 from fadeproof.attacks.loop import Reading
 from fadeproof.core.power import blend, divide, inner, norm, scaled, unit
 
-# These and the race's schedule were tuned on validation frames, over three networks. The optimum is broad.
-_MOMENTUM = 0.33
+# These and the races' courses were tuned on validation frames, over three networks. The optimum is broad.
+MOMENTUM = 0.33
 _MAX_GROWTH = 1.6  # of the length in one step
 _LENGTH_DAMPING = 0.82
 _MIN_COSINE = 0.5  # a flatter ray is taken to meet the boundary at this angle
@@ -44,7 +44,9 @@ class Search:
         self.best_length = torch.where(better, length, self.best_length)
         self.best_rise = torch.where(better, rise, self.best_rise)
 
-    def newton_step(self, sent: Tensor, reading: Reading, swing: float, slack: float) -> Tensor:
+    def newton_step(
+        self, sent: Tensor, reading: Reading, swing: float, slack: float, momentum: float = MOMENTUM
+    ) -> Tensor:
         """Swing the direction u by the share `swing` towards the gradient g, and move to the linearised boundary.
 
         At the optimum u is parallel to g and the margin is zero. Wide swings early on shake the search out of the
@@ -57,7 +59,7 @@ class Search:
         crossing = (length - divide(margin, rise)).clamp(min=length / _NEAR)
         found = (margin > 0) | ((crossing < _NEAR * length) & (rise > 0))
         self.remember(found, scaled(direction, crossing), crossing, rise)
-        self.heading = blend(unit(slope), self.heading, _MOMENTUM)
+        self.heading = blend(unit(slope), self.heading, momentum)
         direction = unit(blend(direction, self.heading, swing))
         # The boundary along the old ray ignores the swing, and along the new one trusts it too much.
         on_old_ray = length - divide(value, rise)

@@ -5,18 +5,14 @@ from torch import Tensor
 
 from fadeproof.attacks.boundary import Search, eased
 from fadeproof.attacks.gradients import FromScores, verified
+from fadeproof.attacks.laps import raced
 from fadeproof.attacks.loop import Gradient, Reading, climb
 from fadeproof.attacks.objectives import Objective
-from fadeproof.attacks.race import MAX_ARRIVED_PSR_DB, linearise, race, reference_length
+from fadeproof.attacks.starts import longest_length, reference_length
 from fadeproof.attacks.view import Goal, View
-from fadeproof.core.power import divide, energy, norm, scaled, to_db, unit, with_energy
+from fadeproof.core.power import divide, energy, norm, scaled, unit, with_energy
 
 SOFTNESS = 0.1
-# Means over frames. Plain networks have a luck of 0.1 to 0.7 dB and gain 0.15 from a second lap; hardened ones, 0.4 to
-# 0.8 and 0.2 to 0.45. The further off the boundary, the more basins there are to miss.
-_LUCK_DB, _LUCK_IF_ROBUST_DB, _ROBUST_PSR_DB = 0.8, 0.3, -24.5
-_RUGGED_GAIN_DB, _RUGGED_LAPS = 0.17, 8
-_MOST_LUCK_DB = 3.0  # that one frame counts for
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
 _REGULARISERS = (0.5, 0.15, 0.04, 0.01, 1e-3, 1e-5)  # of the channel's mean gain
 _OVERSHOOTS = (0.001, 0.005, 0.02, 0.06, 0.2, 0.5, 1.0)
@@ -42,7 +38,8 @@ def least_power(view: View, goal: Goal) -> Tensor:
         return view.rows[(norm(sent) == 0) | (norm(sent) > 0.8 * reference_length(view))]
 
     if view.model.copy is not None:
-        sent = _raced(view, objective)
+        found = raced(view, objective)
+        sent = lengthen(view, objective, found.best, found.best_rise)
     from_scores = FromScores(max(24, 3 * view.samples // 16))
     if view.model.trusted:
         try_again(hard(), verified, 40, 0.7)
@@ -52,33 +49,6 @@ def least_power(view: View, goal: Goal) -> Tensor:
         start = _overwriting(view[rows], objective[rows], sent[rows])
         sent[rows], works = shorter_of(sent[rows], start), norm(start) > 0
         try_again(rows[works], verified if view.model.trusted else from_scores, 40, 0.3, start[works])
-    return sent
-
-
-def _raced(view: View, objective: Objective) -> Tensor:
-    """The best of some laps of the race. A longer race gains little: what is left to find lies in other basins.
-
-    If luck counted for much in the first lap, as it does on adversarially trained models, a second is run. If that
-    gains much, so are more.
-    """
-    boundaries = linearise(view, objective)
-
-    def lap(number: int) -> tuple[Tensor, Tensor]:
-        search, luck_db = race(view, objective, *boundaries, number)
-        return lengthen(view, objective, search.best, search.best_rise), luck_db
-
-    def mean_db(gain_db: Tensor) -> Tensor:
-        return gain_db.nan_to_num(0).clamp(0, _MOST_LUCK_DB).mean()
-
-    sent, luck_db = lap(0)
-    is_robust = to_db(energy(sent) / reference_length(view) ** 2).median() > _ROBUST_PSR_DB
-    done, laps = 1, 1
-    if view.turns(2) > 1 and mean_db(luck_db) > (_LUCK_IF_ROBUST_DB if is_robust else _LUCK_DB):
-        first, sent, done = sent, shorter_of(sent, lap(1)[0]), 2
-        gain_db = to_db(energy(first) / energy(sent))
-        laps = _RUGGED_LAPS if mean_db(gain_db) > _RUGGED_GAIN_DB else 2
-    for number in range(done, view.turns(laps)):
-        sent = shorter_of(sent, lap(number)[0])
     return sent
 
 
@@ -111,7 +81,7 @@ def bracket(
     reference = reference_length(view)
     sent = scaled(unit(view.streams.fork("restart").complex_normal(view.samples)), 0.03 * reference)
     sent = sent if start is None else start
-    search = Search.starting(sent, reference * 10 ** (MAX_ARRIVED_PSR_DB / 20))
+    search = Search.starting(sent, longest_length(view))
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
         return search.bracketing_step(

@@ -10,7 +10,7 @@ from fadeproof.attacks.gradients import Usable, multipliers
 from fadeproof.attacks.least_power import SOFTNESS, bracket, least_power, lengthen, shorter_of
 from fadeproof.attacks.loop import Reading, climb
 from fadeproof.attacks.objectives import Objective
-from fadeproof.attacks.race import reference_length
+from fadeproof.attacks.starts import reference_length
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import norm, scaled, unit
 

@@ -12,7 +12,7 @@ from fadeproof.attacks.baselines import iterate, mrpp
 from fadeproof.attacks.gradients import Usable
 from fadeproof.attacks.loop import Gradient, Reading, Step
 from fadeproof.attacks.objectives import Objective
-from fadeproof.attacks.race import reference_length
+from fadeproof.attacks.starts import reference_length
 from fadeproof.attacks.view import Attack, Goal, KnownChannel, View
 from fadeproof.channels.drawn import Gains, rotation
 from fadeproof.core.errors import require

@@ -1,0 +1,98 @@
+"""The fast least-power search: which races are run, and with which runners."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fadeproof.attacks.boundary import Search
+from fadeproof.attacks.gradients import plain
+from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.race import Course, race
+from fadeproof.attacks.starts import (
+    Boundaries,
+    from_here,
+    from_inside,
+    from_outside,
+    linearise,
+    longest_length,
+    reference_length,
+    together,
+)
+from fadeproof.attacks.view import View
+from fadeproof.core.power import inner, norm, scaled, to_db, unit
+
+_OPENING = Course(behind=(1.4, 1.1), swing=(0.8, 0.7), slack=(0.13, 0.13))
+_BRISK = Course(behind=(1.7, 1.3, 1.12, 1.04, 1, 1, 1), swing=(0.85, 0.1), slack=(0.1, 0))
+_PATIENT = Course((9, 3, 1.8, 1.5, 1.3, 1.2, 1.1, 1.05, 1.02, 1, 1), swing=(0.85, 0.11), slack=(0.13, 0), momentum=0.45)
+_TOO_FAR = 2.0  # a rival whose linearised boundary is this many times as far as one already reached does not start
+_STRAIGHT = 0.85  # with this cosine between the gradients at the frame and at the boundary, there is no other basin
+
+# Means over frames. Networks have a luck of 0.1 to 0.7 dB, gain two thirds of that from a second lap, and a fifth as
+# much from a third. The safer a model looks at its median PSR, the less luck it takes to look again.
+_MEDIAN_PSR_DB, _MUCH_LUCK_DB = (-25.5, -22.5), (0.65, 0.05)
+_WIDE_LUCK = 1.5  # how much more luck a wide first lap has on the same network
+_WORTH_ANOTHER_LAP_DB, _MOST_LAPS = 0.35, 8
+_MOST_GAIN_DB = 3.0  # that one frame counts for
+
+
+def raced(view: View, objective: Objective) -> Search:
+    """Each frame's best of some laps. A longer lap gains little: what is left to find lies in other basins.
+
+    If luck, the gain of the runners from outside, counted for much in the first lap, more are run until one gains
+    little. The effort then multiplies their number.
+    """
+    boundaries = linearise(view, objective)
+    is_wide = bool(view.model.copy and view.model.copy.is_recurrent)  # these gain the most from further runners
+    result, unlucky = _first_lap(view, objective, boundaries, is_wide)
+
+    def gain_db(over: Tensor) -> float:
+        return float((2 * to_db(over / result.best_length)).nan_to_num(0).clamp(0, _MOST_GAIN_DB).mean())
+
+    median_psr_db = 2 * float(to_db(result.best_length / reference_length(view)).median())
+    much_luck_db = float(np.interp(median_psr_db, _MEDIAN_PSR_DB, _MUCH_LUCK_DB)) * (_WIDE_LUCK if is_wide else 1)
+    laps, goes_on = 1, view.turns(2) > 1 and gain_db(unlucky) > much_luck_db
+    while goes_on and laps < _MOST_LAPS:
+        before = result.best_length
+        _later_lap(view, objective, boundaries, result, laps)
+        laps, goes_on = laps + 1, gain_db(before) > _WORTH_ANOTHER_LAP_DB
+    for number in range(laps, view.turns(laps)):
+        _later_lap(view, objective, boundaries, result, number)
+    return result
+
+
+def _first_lap(view: View, objective: Objective, boundaries: Boundaries, is_wide: bool) -> tuple[Search, Tensor]:
+    """The two likeliest rivals open the race, and runners from outside then take on their leader.
+
+    Also returns the lengths (B,) that were reached without those runners.
+    """
+    # The nearest linearised boundary is the answer for a linear model, and for a frame very near a boundary.
+    sent = scaled(boundaries.directions[0], boundaries.distances[0])
+    result = Search.starting(sent, longest_length(view))
+    reading = plain(view, objective, sent, view.streams)
+    result.newton_step(sent, reading, swing=0, slack=0)
+    is_bent = inner(unit(reading.slope), boundaries.directions[0]) < _STRAIGHT
+
+    likeliest = boundaries.ranked(0, min(2, len(boundaries.rivals)))
+    starts = from_inside(view, objective, likeliest).only(likeliest.distances <= _TOO_FAR * result.best_length)
+    leader = race(view, objective, starts, _OPENING, result).leader
+    runs_on, opened = norm(leader) > 0, result.best_length
+    leader = torch.where(runs_on[:, None], leader, result.best)
+
+    like = torch.stack([leader, boundaries.directions[0]]) if is_wide else leader[None]
+    outsiders = from_outside(objective, like, norm(leader).minimum(opened), view.streams.fork("lap", 0))
+    starts = together(from_here(view, objective, leader).only(runs_on), outsiders.only(is_bent))
+    reached = race(view, objective, starts, _PATIENT if is_wide else _BRISK, result).reached
+    return result, reached[0].minimum(opened)
+
+
+def _later_lap(view: View, objective: Objective, boundaries: Boundaries, result: Search, number: int) -> None:
+    """The best so far against the next rival, and against pairs from outside like itself and two rivals' gradients."""
+    like = torch.cat([result.best[None], boundaries.ranked(2 * number - 2, 2).directions])
+    is_found = result.best_length.isfinite()
+    length = result.best_length.where(is_found, reference_length(view))
+    starts = together(
+        from_here(view, objective, result.best).only(is_found),
+        from_inside(view, objective, boundaries.ranked(number + 1, 1)),
+        from_outside(objective, like, length, view.streams.fork("lap", number)),
+    )
+    race(view, objective, starts, _PATIENT, result)
