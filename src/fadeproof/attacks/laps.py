@@ -21,8 +21,8 @@ from fadeproof.attacks.starts import (
 from fadeproof.attacks.view import View
 from fadeproof.core.power import inner, norm, scaled, to_db, unit
 
-_OPENING = Course(behind=(1.4, 1.1), swing=(0.8, 0.7), slack=(0.13, 0.13))
-_BRISK = Course(behind=(1.7, 1.3, 1.12, 1.04, 1, 1, 1), swing=(0.85, 0.1), slack=(0.1, 0))
+_OPENING = Course(behind=(1.8, 1.3, 1.1), swing=(0.7, 0.5), slack=(0.13, 0.13))
+_BRISK = Course(behind=(1.7, 1.3, 1.12, 1.04, 1, 1), swing=(0.8, 0.11), slack=(0.13, 0))
 _PATIENT = Course((9, 3, 1.8, 1.5, 1.3, 1.2, 1.1, 1.05, 1.02, 1, 1), swing=(0.85, 0.11), slack=(0.13, 0), momentum=0.45)
 _TOO_FAR = 2.0  # a rival whose linearised boundary is this many times as far as one already reached does not start
 _STRAIGHT = 0.85  # with this cosine between the gradients at the frame and at the boundary, there is no other basin

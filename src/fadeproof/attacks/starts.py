@@ -11,9 +11,9 @@ from fadeproof.core.power import divide, norm, scaled, squared_magnitude, unit
 from fadeproof.core.seeds import Streams
 
 _MAX_RIVALS = 32  # classes whose boundaries are linearised
-_INSIDE, _INSIDE_AT_MOST = 0.8, 0.09  # of the way to a linearised boundary, and of the reference length
-_OUTSIDE, _OUTSIDE_AT_MOST = 1.8, 1.45  # times the leader's length: at the start, and after the first step
-_SHARPNESS = 4  # the power to which a spectrum's magnitude is raised
+_INSIDE, _INSIDE_AT_MOST = 0.8, 0.06  # of the way to a linearised boundary, and of the reference length
+_OUTSIDE, _OUTSIDE_AT_MOST = 1.7, 1.35  # times the leader's length: at the start, and after the first step
+_SHARPNESS = 3  # the power to which a spectrum's magnitude is raised
 
 MAX_ARRIVED_PSR_DB = 60  # where a search gives up
 
