@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -76,6 +78,41 @@ def test_a_nearer_boundary_behind_the_gradient_is_found():
     frames = 1e-4 * noise(10) + 30j * torch.eye(32)[5]
     view = view_of(fp.Receiver(Basins(), "a,b", "none"), frames)
     assert energy(min_power(view, Goal(), None).sent).tolist() == pytest.approx([1] * 10, rel=0.03)
+
+
+class Petals(torch.nn.Module):
+    """Class 1 has three basins round the first sample's phase. The gradient at silence leads to a shallow one."""
+
+    def forward(self, x):
+        length, phase = x[:, :, 0].norm(dim=1), x[:, 1, 0].atan2(x[:, 0, 0])
+        score = length**2 * (1 + 0.4 * (3 * phase).cos() + 0.3 * phase.cos()) + 0.2 * length * (phase - 2.1).cos()
+        return torch.stack([torch.ones_like(score), score], 1)
+
+
+def test_further_laps_find_the_deepest_of_several_basins():
+    grid = torch.polar(torch.linspace(0.5, 1, 2001)[:, None], torch.linspace(-torch.pi, torch.pi, 361)).flatten()
+    optimum = grid[Petals()(toys.rails(grid[:, None])).argmax(1) == 1].abs().min()
+    view = view_of(fp.Receiver(Petals(), "a,b", "none"), 1e-4 * noise(40) + 30j * torch.eye(32)[5])
+    excess_db = 10 * torch.log10(energy(min_power(replace(view, effort=3), Goal(), None).sent) / optimum**2)
+    assert -0.02 < excess_db.min() <= excess_db.max() < 0.1  # the next basin is 0.2 dB further
+
+
+class Template(torch.nn.Module):
+    """Class 1 is a cone round a tone, and no gradient outside it leads there."""
+
+    tone, cosine = unit(torch.exp(0.7j * torch.arange(32))), 0.8
+
+    def forward(self, x):
+        score = ((unit(torch.complex(x[:, 0], x[:, 1])) @ self.tone.conj()).abs() - self.cosine + 0.05).relu()
+        return torch.stack([torch.full_like(score, 0.05), score], 1)
+
+
+def test_a_target_that_no_gradient_leads_to_is_reached_by_way_of_a_side_frame():
+    view = view_of(fp.Receiver(Template(), "a,b", "unit-power"), noise(30), "none")
+    angle = (unit(view.frames) @ Template.tone.conj()).abs().acos() - np.arccos(Template.cosine)
+    excess_db = 10 * torch.log10(energy(min_power(view, Goal(1), None).sent) / energy(view.frames) / angle.sin() ** 2)
+    assert -0.01 < excess_db.min() <= excess_db.median() < 0.1
+    assert excess_db.max() < 1
 
 
 def test_a_copy_that_sees_success_too_soon_does_not_end_the_search(monkeypatch):

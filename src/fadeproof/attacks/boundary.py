@@ -70,7 +70,7 @@ class Search:
         wanted = 1.005 * wanted.clamp(length / _MAX_GROWTH, length * _MAX_GROWTH)
         return scaled(direction, torch.minimum(wanted, self.best_length * (1 + slack)).minimum(self.longest))
 
-    def bracketing_step(self, sent: Tensor, reading: Reading, swing: float, stride: float) -> Tensor:
+    def bracketing_step(self, sent: Tensor, reading: Reading, swing: Tensor, stride: float) -> Tensor:
         """Swing towards the gradient, and shorten by the share `stride` if the goal is met, else lengthen.
 
         Only the margin's sign and the gradient's direction count, so it also works on noisy estimates of both.
@@ -80,7 +80,7 @@ class Search:
         # Until the boundary is first met, the length only has to get there.
         growth = torch.where(self.best_length.isfinite(), 1 + stride, _MAX_GROWTH)
         length = torch.where(fooled, length / (1 + stride), length * growth).minimum(self.longest)
-        return scaled(unit(unit(sent) + swing * unit(reading.slope)), length)
+        return scaled(unit(unit(sent) + scaled(unit(reading.slope), swing)), length)
 
 
 def eased(start: float, end: float, turn: int, turns: int) -> float:

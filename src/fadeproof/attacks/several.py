@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.boundary import Search, eased
+from fadeproof.attacks.finishing import lengthen, shorter_of
 from fadeproof.attacks.gradients import Usable, multipliers
-from fadeproof.attacks.least_power import SOFTNESS, bracket, least_power, lengthen, shorter_of
+from fadeproof.attacks.least_power import SOFTNESS, least_power
 from fadeproof.attacks.loop import Reading, climb
 from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.slow_search import Try, bracketed, faint_noise
 from fadeproof.attacks.starts import reference_length
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import norm, scaled, unit
@@ -35,5 +37,6 @@ def least_power_for_all(view: View, goal: Goal) -> Tensor:
     sent = lengthen(view, objective, search.best, torch.zeros_like(reference))
     rows = view.rows[(norm(sent) == 0) | (not all(own.model.trusted for own in (view, *view.others)))]
     if len(rows):
-        sent[rows] = shorter_of(sent[rows], bracket(view[rows], objective[rows], Usable(), view.turns(80), 0.4))
+        tries = [Try(faint_noise(view[rows]), swing=0.4)]
+        sent[rows] = shorter_of(sent[rows], bracketed(view[rows], objective[rows], Usable(), view.turns(80), tries))
     return sent
