@@ -23,6 +23,7 @@ from fadeproof.core.power import inner, norm, scaled, to_db, unit
 
 _OPENING = Course(behind=(1.8, 1.3, 1.1), swing=(0.7, 0.5), slack=(0.13, 0.13))
 _BRISK = Course(behind=(1.7, 1.3, 1.12, 1.04, 1, 1), swing=(0.8, 0.11), slack=(0.13, 0))
+_WIDE = Course(behind=(2, 1.5, 1.25, 1.12, 1.05, 1, 1, 1), swing=(0.85, 0.11), slack=(0.13, 0), momentum=0.4)
 _PATIENT = Course((9, 3, 1.8, 1.5, 1.3, 1.2, 1.1, 1.05, 1.02, 1, 1), swing=(0.85, 0.11), slack=(0.13, 0), momentum=0.45)
 _TOO_FAR = 2.0  # a rival whose linearised boundary is this many times as far as one already reached does not start
 _STRAIGHT = 0.85  # with this cosine between the gradients at the frame and at the boundary, there is no other basin
@@ -81,7 +82,7 @@ def _first_lap(view: View, objective: Objective, boundaries: Boundaries, is_wide
     like = torch.stack([leader, boundaries.directions[0]]) if is_wide else leader[None]
     outsiders = from_outside(objective, like, norm(leader).minimum(opened), view.streams.fork("lap", 0))
     starts = together(from_here(view, objective, leader).only(runs_on), outsiders.only(is_bent))
-    reached = race(view, objective, starts, _PATIENT if is_wide else _BRISK, result).reached
+    reached = race(view, objective, starts, _WIDE if is_wide else _BRISK, result).reached
     return result, reached[0].minimum(opened)
 
 
