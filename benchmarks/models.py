@@ -24,11 +24,11 @@ def radioml(data):
     return fp.load(data).select(snr_db=(0, 18))
 
 
-def trained(data, arch):
+def trained(data, arch, seed=0):
     """A network trained with the defaults, which takes minutes the first time. Audits then judge held-out frames."""
-    path = CACHE / f"{Path(data).stem}.{arch}.safetensors"
+    path = CACHE / f"{Path(data).stem}.{arch}{f'.{seed}' * bool(seed)}.safetensors"
     if not path.exists():
-        fp.train(radioml(data), arch).save(path)
+        fp.train(radioml(data), arch, seed=seed).save(path)
     return fp.load_receiver(path)
 
 

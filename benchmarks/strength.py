@@ -1,11 +1,12 @@
 """What each threat's default attack saves over the published ones, in dB at half success.
 
-    python benchmarks/strength.py DATA [--arch cnn1d] [--part baselines effort autoattack] [--device cuda]
+    python benchmarks/strength.py DATA [--arch cnn1d] [--part baselines effort autoattack] [--training-seed 0 1 2]
 
 `baselines` compares attacks on the same frames and draws. `effort` compares each default row with ten times the
 effort. `autoattack` compares the frames fooled and the time taken with no channel, at min-power's median budget.
 """
 
+import itertools
 import math
 
 import fadeproof as fp
@@ -54,7 +55,7 @@ def autoattack(audit):
     budget = round(audit(**options).curve("worst-case")["db_at_half"])
     theirs = audit(attacks="autoattack", psr_db=[budget], **options).curve("worst-case")
     print(f"At {budget} dB, AutoAttack fools {theirs['success'][0]:.1%} in {theirs['seconds']:.0f} s.")
-    for effort in (1, 3, 8):
+    for effort in (1, 2, 4):
         ours = audit(psr_db=[budget], effort=effort, **options).curve("worst-case")
         ratio = theirs["seconds"] / ours["seconds"]
         print(f"min-power at effort {effort} fools {ours['success'][0]:.1%}, {ratio:.0f} times as fast.")
@@ -68,11 +69,12 @@ def main():
     parser = parser_for(__doc__)
     parser.add_argument("--part", nargs="+", default=list(PARTS), choices=PARTS)
     parser.add_argument("--frames", type=int, default=256)
+    parser.add_argument("--training-seed", nargs="+", type=int, default=[0], help="the savings vary with it")
     arguments = parser.parse_args()
     print(hardware())
-    print("| Model | Threat | Half lost | Against | Half lost | Saved |")
-    for arch in arguments.arch:
-        receiver, frames = trained(arguments.data, arch), radioml(arguments.data)
+    print("| Model, seed | Threat | Half lost | Against | Half lost | Saved |")
+    for arch, seed in itertools.product(arguments.arch, arguments.training_seed):
+        receiver, frames = trained(arguments.data, arch, seed), radioml(arguments.data)
 
         def audit(receiver=receiver, frames=frames, **options):
             return fp.audit(receiver, frames, **{"count": arguments.frames, "device": arguments.device} | options)
@@ -80,7 +82,7 @@ def main():
         for part in arguments.part:
             for threat, ours, other, theirs in PARTS[part](audit):
                 print(
-                    f"| {arch} | {threat} | {ours:.1f} dB | {other} | {theirs:.1f} dB | {theirs - ours:.1f} dB |",
+                    f"| {arch}, {seed} | {threat} | {ours:.1f} dB | {other} | {theirs:.1f} dB | {theirs - ours:.2f} dB |",
                     flush=True,
                 )
 

@@ -80,7 +80,7 @@ def _first_lap(view: View, objective: Objective, boundaries: Boundaries, is_wide
     leader = torch.where(runs_on[:, None], leader, result.best)
 
     like = torch.stack([leader, boundaries.directions[0]]) if is_wide else leader[None]
-    outsiders = from_outside(objective, like, norm(leader).minimum(opened), view.streams.fork("lap", 0))
+    outsiders = from_outside(view.forked("lap", 0), objective, like, norm(leader).minimum(opened))
     starts = together(from_here(view, objective, leader).only(runs_on), outsiders.only(is_bent))
     reached = race(view, objective, starts, _WIDE if is_wide else _BRISK, result).reached
     return result, reached[0].minimum(opened)
@@ -94,6 +94,6 @@ def _later_lap(view: View, objective: Objective, boundaries: Boundaries, result:
     starts = together(
         from_here(view, objective, result.best).only(is_found),
         from_inside(view, objective, boundaries.ranked(number + 1, 1)),
-        from_outside(objective, like, length, view.streams.fork("lap", number)),
+        from_outside(view.forked("lap", number), objective, like, length),
     )
     race(view, objective, starts, _PATIENT, result)

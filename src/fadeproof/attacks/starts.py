@@ -8,7 +8,6 @@ from torch import Tensor
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.view import View
 from fadeproof.core.power import divide, norm, scaled, squared_magnitude, unit
-from fadeproof.core.seeds import Streams
 
 _MAX_RIVALS = 32  # classes whose boundaries are linearised
 _INSIDE, _INSIDE_AT_MOST = 0.8, 0.06  # of the way to a linearised boundary, and of the reference length
@@ -93,13 +92,15 @@ def from_here(view: View, objective: Objective, sent: Tensor) -> Starts:
     return Starts(sent[None], longest_length(view)[None], objective.up[None])
 
 
-def from_outside(objective: Objective, like: Tensor, length: Tensor, streams: Streams) -> Starts:
+def from_outside(view: View, objective: Objective, like: Tensor, length: Tensor) -> Starts:
     """A pair of opposite runners for each of the waveforms `like` (P, B, N), well beyond the leader's `length` (B,).
 
-    They have its strongest frequencies, at random phases. A feature that is a power ignores the phase, so that is
-    where the other basins lie. From outside, the deepest of them pulls hardest; from inside, the nearest does.
+    As they arrive, they have its strongest frequencies at random phases. A feature that is a power ignores the phase,
+    so that is where other basins lie. From outside the deepest of them pulls hardest, and from inside the nearest.
     """
-    noise = streams.repeat(len(like)).complex_normal(like.shape[-1]).view_as(like)
-    directions = unit(torch.fft.ifft(noise * squared_magnitude(torch.fft.fft(unit(like))) ** (_SHARPNESS / 2)))
+    channel = view.channel.best_guess
+    noise = view.streams.repeat(len(like)).complex_normal(view.samples).view_as(like)
+    shape = squared_magnitude(torch.fft.fft(unit(channel.apply(like)))) ** (_SHARPNESS / 2)
+    directions = unit(channel.adjoint(torch.fft.ifft(noise * shape)))
     sent = scaled(torch.cat([directions, -directions]), _OUTSIDE * length)
     return Starts(sent, (_OUTSIDE_AT_MOST * length).expand(len(sent), -1), objective.up.expand(len(sent), -1, -1))
