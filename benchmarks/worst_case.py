@@ -3,8 +3,8 @@
     python benchmarks/worst_case.py DATA [--arch cnn1d] [--frames 256] [--channel multipath] [--no-art]
 
 Our time is the whole of `fp.audit`: choosing frames, self-checks, the fast copy, the search, judging and intervals.
-A peer's time is its attack alone, at the best of several batch sizes. Up to 1,000 frames, all take turns on three
-seeds: a ratio is then the median of the three, and a power the mean.
+A peer's time is its attack alone, at the best of several batch sizes. Up to 1,000 frames or 2^17 samples, all take
+turns on three seeds: a ratio is then the median of the three, and a power the mean.
 """
 
 import argparse
@@ -62,7 +62,8 @@ def compare(receiver, frames, count, channel, device, art=False, module=None):
 
     contenders = [partial(ours, "auto"), partial(ours, "float32"), partial(theirs, ddn), partial(theirs, sweep)]
     # A fresh seed a round, since a repeat would find every kernel already compiled for its batch sizes.
-    rounds = np.array([[run(seed) for run in contenders[: 3 + art]] for seed in range(3 if count <= 1000 else 1)])
+    seeds = range(3 if count <= 1000 or count * frames.length <= 2**17 else 1)
+    rounds = np.array([[run(seed) for run in contenders[: 3 + art]] for seed in seeds])
     seconds, half_db, lost = rounds.T  # each (contenders, rounds)
     line = f"{count} | {np.median(seconds[0]):.2f} s | {half_db[0].mean():.2f} dB | {lost[0].mean():.1%}"
     line += f" | {np.median(seconds[1]):.2f} s | {half_db[1].mean():.2f} dB"
