@@ -81,10 +81,8 @@ def main():
 
         for part in arguments.part:
             for threat, ours, other, theirs in PARTS[part](audit):
-                print(
-                    f"| {arch}, {seed} | {threat} | {ours:.1f} dB | {other} | {theirs:.1f} dB | {theirs - ours:.2f} dB |",
-                    flush=True,
-                )
+                against = f"{other} | {theirs:.1f} dB | {theirs - ours:.2f} dB"
+                print(f"| {arch}, {seed} | {threat} | {ours:.1f} dB | {against} |", flush=True)
 
 
 if __name__ == "__main__":
