@@ -7,6 +7,9 @@ from scipy import optimize
 
 import fadeproof as fp
 from fadeproof.attacks import Goal, min_power
+from fadeproof.attacks.gradients import verified
+from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.slow_search import Try, bracketed
 from fadeproof.core.power import energy, unit
 from fadeproof.receivers.fast import GradientCopy
 
@@ -113,6 +116,13 @@ def test_a_target_that_no_gradient_leads_to_is_reached_by_way_of_a_side_frame():
     excess_db = 10 * torch.log10(energy(min_power(view, Goal(1), None).sent) / energy(view.frames) / angle.sin() ** 2)
     assert -0.01 < excess_db.min() <= excess_db.median() < 0.1
     assert excess_db.max() < 1
+
+
+def test_a_slow_search_of_two_turns_keeps_the_only_try_that_has_a_start():
+    view = view_of(fp.Receiver(linear(), CLASSES, "none"), noise(10))
+    start = 1.1 * min_power(view, Goal(), None).sent
+    tries = [Try(share * start, swing=0.3) for share in (0, 0, 1)]
+    assert (energy(bracketed(view, Objective.of(view, Goal(), 0.1), verified, 2, tries)) > 0).all()
 
 
 def test_a_copy_that_sees_success_too_soon_does_not_end_the_search(monkeypatch):

@@ -10,7 +10,7 @@ from fadeproof.attacks.boundary import MOMENTUM, Search, eased
 from fadeproof.attacks.gradients import plain
 from fadeproof.attacks.loop import Reading, climb
 from fadeproof.attacks.objectives import Objective, Thresholded
-from fadeproof.attacks.starts import Starts
+from fadeproof.attacks.starts import Starts, by_frame
 from fadeproof.attacks.view import View
 from fadeproof.core.power import norm, unit
 
@@ -49,15 +49,13 @@ def race(view: View, objective: Objective, starts: Starts, course: Course, resul
         swing, slack = (eased(*ends, turn, turns) for ends in (course.swing, course.slack))
         return search.newton_step(sent, reading, swing, slack, course.momentum)
 
-    def by_frame(values: Tensor, absent: float) -> Tensor:
-        """The runners' values as (runners, frames, ...)."""
-        table = values.new_full((runners * len(view), *values.shape[1:]), absent).index_copy_(0, runner, values)
-        return table.unflatten(0, (runners, -1))
+    def table(values: Tensor, absent: float) -> Tensor:
+        return by_frame(values, runner, (runners, len(view)), absent)
 
     def lengths() -> Tensor:
         """Runners held at the same limit are equally long but for rounding, which must not decide between them."""
         handicap = 1 + 1e-4 * torch.arange(runners, device=sent.device)[:, None]
-        return by_frame(torch.minimum(norm(sent), search.best_length), torch.inf) * handicap
+        return table(torch.minimum(norm(sent), search.best_length), torch.inf) * handicap
 
     for stage, behind in enumerate(course.behind):
         if not len(runner):
@@ -66,17 +64,17 @@ def race(view: View, objective: Objective, starts: Starts, course: Course, resul
         aim = objective[frame] if stage else replace(objective[frame], up=starts.aim.flatten(0, 1)[runner])
         sent = climb(view[frame], aim, plain, step, sent, range(stage * stage_turns, (stage + 1) * stage_turns))
 
-        found = by_frame(search.best_length, torch.inf)
+        found = table(search.best_length, torch.inf)
         (shortest, winner), reached = found.min(0), reached.minimum(found)
-        best, rise = (by_frame(values, 0)[winner, view.rows] for values in (search.best, search.best_rise))
+        best, rise = (table(values, 0)[winner, view.rows] for values in (search.best, search.best_rise))
         result.remember(shortest.isfinite(), best, shortest, rise)
 
-        stays = _contenders(by_frame(unit(sent), 0), lengths(), result.best_length, behind).flatten()[runner]
+        stays = _contenders(table(unit(sent), 0), lengths(), result.best_length, behind).flatten()[runner]
         # A threshold's boundary curves round the frame, so more can be gained along it than its slope promises.
         is_hopeful = (search.hope < _WORTH_GOING_ON * result.best_length[frame]) | isinstance(objective, Thresholded)
         stays = (stays & is_hopeful).nonzero()[:, 0]
         runner, sent, search = runner[stays], sent[stays], search[stays]
-    return Finish(by_frame(sent, 0)[lengths().argmin(0), view.rows], reached)
+    return Finish(table(sent, 0)[lengths().argmin(0), view.rows], reached)
 
 
 def _contenders(directions: Tensor, lengths: Tensor, found: Tensor, behind: float) -> Tensor:

@@ -11,7 +11,7 @@ from fadeproof.attacks.boundary import Search, eased
 from fadeproof.attacks.finishing import lengthen, shorter_of
 from fadeproof.attacks.loop import Gradient, Reading, climb
 from fadeproof.attacks.objectives import Objective
-from fadeproof.attacks.starts import longest_length, reference_length
+from fadeproof.attacks.starts import by_frame, longest_length, reference_length
 from fadeproof.attacks.view import View
 from fadeproof.core.power import energy, norm, scaled, unit, with_energy
 
@@ -66,22 +66,22 @@ def bracketed(view: View, objective: Objective, gradient: Gradient, turns: int, 
 
     The tries share each pass through the model. After a third of the turns, only each frame's leading two go on.
     """
-    sent = torch.cat([one.start for one in tries])
+    sent, shape = torch.cat([one.start for one in tries]), (len(tries), len(view))
     runner = norm(sent).nonzero()[:, 0]  # try-major: frame = runner % frames
-    sent, swings = sent[runner], sent.real.new_tensor([one.swing for one in tries])
-    search = Search.starting(sent, longest_length(view)[runner % len(view)])
+    if not len(runner):
+        return torch.zeros_like(view.frames)
+    sent, swings, frame = sent[runner], sent.real.new_tensor([one.swing for one in tries]), runner % len(view)
+    search = Search.starting(sent, longest_length(view)[frame])
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
         swing = swings[runner // len(view)] * eased(1, 1 / 6, turn, turns)
         return search.bracketing_step(sent, reading, swing, stride=eased(0.2, 0.02, turn, turns))
 
-    for stage in (range(turns // 3), range(turns // 3, turns)) if len(runner) else ():
-        frame = runner % len(view)
-        sent = climb(view[frame], objective[frame], gradient, step, sent, stage)
-        lengths = swings.new_full((len(tries) * len(view),), torch.inf).index_copy_(0, runner, search.best_length)
-        place = lengths.view(len(tries), -1).argsort(dim=0, stable=True).argsort(0).flatten()
-        stays = (place[runner] < _FINALISTS).nonzero()[:, 0]
-        runner, sent, search = runner[stays], sent[stays], search[stays]
-    frame, found = runner % len(view), sent.new_zeros(len(tries) * len(view), view.samples)
-    found[runner] = lengthen(view[frame], objective[frame], search.best, search.best_rise)
-    return reduce(shorter_of, found.split(len(view)))
+    sent = climb(view[frame], objective[frame], gradient, step, sent, range(turns // 3))
+    # A try that has yet to succeed gets the largest finite length, so that it comes before one that never started.
+    lengths = by_frame(search.best_length.nan_to_num(), runner, shape, torch.inf)
+    stays = (lengths.argsort(dim=0, stable=True).argsort(0).flatten()[runner] < _FINALISTS).nonzero()[:, 0]
+    runner, frame, search = runner[stays], frame[stays], search[stays]
+    climb(view[frame], objective[frame], gradient, step, sent[stays], range(turns // 3, turns))
+    found = lengthen(view[frame], objective[frame], search.best, search.best_rise)
+    return reduce(shorter_of, by_frame(found, runner, shape, 0))

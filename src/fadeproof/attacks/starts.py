@@ -13,8 +13,7 @@ _MAX_RIVALS = 32  # classes whose boundaries are linearised
 _INSIDE, _INSIDE_AT_MOST = 0.8, 0.06  # of the way to a linearised boundary, and of the reference length
 _OUTSIDE, _OUTSIDE_AT_MOST = 1.7, 1.35  # times the leader's length: at the start, and after the first step
 _SHARPNESS = 3  # the power to which a spectrum's magnitude is raised
-
-MAX_ARRIVED_PSR_DB = 60  # where a search gives up
+_MAX_ARRIVED_PSR_DB = 60  # where a search gives up
 
 
 def reference_length(view: View) -> Tensor:
@@ -23,7 +22,7 @@ def reference_length(view: View) -> Tensor:
 
 
 def longest_length(view: View) -> Tensor:
-    return reference_length(view) * 10 ** (MAX_ARRIVED_PSR_DB / 20)
+    return reference_length(view) * 10 ** (_MAX_ARRIVED_PSR_DB / 20)
 
 
 class Starts(NamedTuple):
@@ -39,6 +38,12 @@ class Starts(NamedTuple):
 
 def together(*groups: Starts) -> Starts:
     return Starts(*map(torch.cat, zip(*groups, strict=True)))
+
+
+def by_frame(values: Tensor, runner: Tensor, shape: tuple[int, int], absent: float) -> Tensor:
+    """The values of the runners that are left as (R, B, ...), where runner r·B + b is start r of frame b."""
+    table = values.new_full((shape[0] * shape[1], *values.shape[1:]), absent)
+    return table.index_copy_(0, runner, values).unflatten(0, shape)
 
 
 class Boundaries(NamedTuple):
