@@ -12,7 +12,7 @@ from fadeproof.core.power import blend, divide, inner, norm, scaled, unit
 
 # These and the races' courses were tuned on validation frames, over three networks. The optimum is broad.
 MOMENTUM = 0.33
-_MAX_GROWTH = 1.6  # of the length in one step
+MAX_GROWTH = 1.6  # of the length in one step
 _LENGTH_DAMPING = 0.82
 _MIN_COSINE = 0.5  # a flatter ray is taken to meet the boundary at this angle
 _CLOSE = 0.15  # within this share of its length, a waveform's gradient tells what it can still gain
@@ -67,20 +67,8 @@ class Search:
         self.hope = torch.where(is_close, on_old_ray * divide(along.clamp(min=0), steepness) ** 2, 0)
         on_new_ray = divide(along * length - value, torch.maximum(inner(slope, direction), floor))
         wanted = torch.lerp(length, torch.lerp(on_old_ray, on_new_ray, 0.5), _LENGTH_DAMPING)
-        wanted = 1.005 * wanted.clamp(length / _MAX_GROWTH, length * _MAX_GROWTH)
+        wanted = 1.005 * wanted.clamp(length / MAX_GROWTH, length * MAX_GROWTH)
         return scaled(direction, torch.minimum(wanted, self.best_length * (1 + slack)).minimum(self.longest))
-
-    def bracketing_step(self, sent: Tensor, reading: Reading, swing: Tensor, stride: float) -> Tensor:
-        """Swing towards the gradient, and shorten by the share `stride` if the goal is met, else lengthen.
-
-        Only the margin's sign and the gradient's direction count, so it also works on noisy estimates of both.
-        """
-        length, fooled = norm(sent), reading.margin > 0
-        self.remember(fooled, sent, length, torch.zeros_like(length))
-        # Until the boundary is first met, the length only has to get there.
-        growth = torch.where(self.best_length.isfinite(), 1 + stride, _MAX_GROWTH)
-        length = torch.where(fooled, length / (1 + stride), length * growth).minimum(self.longest)
-        return scaled(unit(unit(sent) + scaled(unit(reading.slope), swing)), length)
 
 
 def eased(start: float, end: float, turn: int, turns: int) -> float:

@@ -6,19 +6,25 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.finishing import lengthen, shorter_of
-from fadeproof.attacks.gradients import FromScores, verified
+from fadeproof.attacks.gradients import FromScores, plain, verified
 from fadeproof.attacks.laps import raced
 from fadeproof.attacks.loop import Gradient
 from fadeproof.attacks.objectives import Objective
-from fadeproof.attacks.slow_search import Try, bracketed, faint_noise, overwriting
-from fadeproof.attacks.starts import reference_length
+from fadeproof.attacks.slow_search import (
+    Try,
+    bracketed,
+    creeping,
+    from_afar,
+    is_far,
+    longer_than,
+    noise_start,
+    overwriting,
+)
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import norm
 
 SOFTNESS = 0.1
-# A frame is hard if it needs this share of its reference length. The way to a target leads through other classes, so
-# a race goes astray sooner.
-_HARD, _HARD_IF_TARGETED = 0.8, 0.3
+_HARD = 0.8  # a frame is hard if it needs this share of its reference length
 
 
 def least_power(view: View, goal: Goal) -> Tensor:
@@ -33,25 +39,25 @@ def least_power(view: View, goal: Goal) -> Tensor:
     def try_again(rows: Tensor, gradient: Gradient, turns: int, *tries: Try) -> None:
         sent[rows] = shorter_of(sent[rows], bracketed(view[rows], objective[rows], gradient, view.turns(turns), tries))
 
-    def longer_than(share: float) -> Tensor:
-        return (norm(sent) == 0) | (norm(sent) > share * reference_length(view))
-
     def overwrite(rows: Tensor) -> list[Try]:
         starts = overwriting(view[rows], objective[rows], sent[rows])
         sent[rows] = shorter_of(sent[rows], shortest := reduce(shorter_of, starts))
-        return [Try(start, swing=0.3) for start in (starts if is_trusted else [shortest])]  # scores are dear
+        return [Try(start, swing=0.5) for start in (starts if is_trusted else [shortest])]  # scores are dear
 
     if view.model.copy is not None:
         found = raced(view, objective)
         sent = lengthen(view, objective, found.best, found.best_rise)
+    if len(rows := view.rows[is_far(view, objective, sent)]):
+        tries = overwrite(rows)
+        sent[rows] = shorter_of(sent[rows], from_afar(view[rows], goal, plain if is_trusted else from_scores, *tries))
     is_new = torch.ones_like(view.rows, dtype=torch.bool)  # whether overwriting has yet to see a success for a frame
-    if is_trusted and len(rows := view.rows[longer_than(_HARD if goal.target is None else _HARD_IF_TARGETED)]):
+    if is_trusted and len(rows := view.rows[longer_than(_HARD, view, sent)]):
         tries = overwrite(rows)
         is_new = norm(sent) == 0
-        try_again(rows, verified, 40, Try(faint_noise(view[rows]), swing=0.7), *tries)
+        try_again(rows, verified, 40, Try(noise_start(view[rows]), swing=0.7), *tries)
     # A target may be out of reach, but some wrong class never is.
     if len(rows := view.rows[((norm(sent) == 0) & (goal.target is None)) | (not is_trusted)]):
-        try_again(rows, from_scores, 80, Try(faint_noise(view[rows]), swing=0.3))
-    if len(rows := view.rows[is_new & longer_than(_HARD)]):
+        try_again(rows, from_scores, 80, creeping(view[rows], view.turns(80)))
+    if len(rows := view.rows[is_new & longer_than(_HARD, view, sent)]):
         try_again(rows, verified if is_trusted else from_scores, 40, *overwrite(rows))
     return sent

@@ -11,7 +11,7 @@ from fadeproof.attacks.gradients import Usable, multipliers
 from fadeproof.attacks.least_power import SOFTNESS, least_power
 from fadeproof.attacks.loop import Reading, climb
 from fadeproof.attacks.objectives import Objective
-from fadeproof.attacks.slow_search import Try, bracketed, faint_noise
+from fadeproof.attacks.slow_search import Try, bracketed, creeping, from_afar, is_far
 from fadeproof.attacks.starts import reference_length
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import norm, scaled, unit
@@ -35,8 +35,11 @@ def least_power_for_all(view: View, goal: Goal) -> Tensor:
 
     climb(view, objective, Usable(), step, sent, range(turns))
     sent = lengthen(view, objective, search.best, torch.zeros_like(reference))
+    if len(rows := view.rows[is_far(view, objective, sent)]):
+        together = Try(alone[:, rows].sum(0), swing=0.3, growth=1.03)
+        sent[rows] = shorter_of(sent[rows], from_afar(view[rows], goal, Usable(), together))
     rows = view.rows[(norm(sent) == 0) | (not all(own.model.trusted for own in (view, *view.others)))]
     if len(rows):
-        tries = [Try(faint_noise(view[rows]), swing=0.4)]
+        tries = [creeping(view[rows], view.turns(80))]
         sent[rows] = shorter_of(sent[rows], bracketed(view[rows], objective[rows], Usable(), view.turns(80), tries))
     return sent

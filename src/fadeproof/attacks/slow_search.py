@@ -7,27 +7,61 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fadeproof.attacks.boundary import Search, eased
+from fadeproof.attacks.boundary import MAX_GROWTH, Search
+from fadeproof.attacks.decoys import decoys
 from fadeproof.attacks.finishing import lengthen, shorter_of
 from fadeproof.attacks.loop import Gradient, Reading, climb
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.starts import by_frame, longest_length, reference_length
-from fadeproof.attacks.view import View
+from fadeproof.attacks.view import Goal, View
+from fadeproof.attacks.walking import Walk
 from fadeproof.core.power import energy, norm, scaled, unit, with_energy
 
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
-_CANDIDATES, _DECOYS = 128, 3  # side frames that are looked at, and taken
+_FAINT, _FAR, _CREEP_FROM = 0.03, 0.16, (0.1, 0.25)  # of the reference length
+_FAR_TURNS, _FAR_SOFTNESS = 120, 0.35
+_WIDEST, _WIDEST_FROM_SCORES = 0.3, 1.0  # of the reference length; most of a step along an estimate cancels later
+_CREEP_TURNS = 0.7  # the share of the turns in which a creeping try grows to the reference length
 _FINALISTS = 2
+_STILL_TO_GROW = 1.5  # a try that has yet to succeed is ranked as this many times its length
 _REGULARISERS = (0.5, 0.15, 0.04, 0.01, 1e-3, 1e-5)  # of the channel's mean gain
 
 
 class Try(NamedTuple):
     start: Tensor  # (B, N); zero where a frame has none
     swing: float  # at the first turn
+    growth: float = MAX_GROWTH  # of the length in a turn, until the goal is met
 
 
-def faint_noise(view: View) -> Tensor:
-    return scaled(unit(view.streams.fork("restart").complex_normal(view.samples)), 0.03 * reference_length(view))
+def longer_than(share: float, view: View, sent: Tensor) -> Tensor:
+    """Where no waveform was found within this share of the reference length: bool (B,)."""
+    return (norm(sent) == 0) | (norm(sent) > share * reference_length(view))
+
+
+def is_far(view: View, objective: Objective, sent: Tensor) -> Tensor:
+    """Where the way to the goal is long and may lead through wrong classes that do not count: bool (B,)."""
+    return ((~objective.wanted).sum(1) > 1) & longer_than(_FAR, view, sent)
+
+
+def from_afar(view: View, goal: Goal, gradient: Gradient, *tries: Try) -> Tensor:
+    """A long search of far frames, from these starts and by creeping. It lowers all the classes in the way together."""
+    turns = view.turns(_FAR_TURNS)
+    creepers = [creeping(view, turns, share) for share in _CREEP_FROM]
+    return bracketed(view, Objective.of(view, goal, _FAR_SOFTNESS), gradient, turns, [*creepers, *tries])
+
+
+def noise_start(view: View, share: float = _FAINT) -> Tensor:
+    """White noise (B, N) at this share of the reference length."""
+    noise = view.streams.fork("restart", share).complex_normal(view.samples)
+    return scaled(unit(noise), share * reference_length(view))
+
+
+def creeping(view: View, turns: int, share: float = _FAINT) -> Try:
+    """A try from noise at this share of the reference length, which grows so slowly that each length is searched.
+
+    One that lengthens by its shortfall can overshoot, to where it drowns the frame and the gradient leads nowhere.
+    """
+    return Try(noise_start(view, share), swing=0.45, growth=share ** (-1 / (_CREEP_TURNS * turns)))
 
 
 def overwriting(view: View, objective: Objective, sent: Tensor) -> list[Tensor]:
@@ -37,7 +71,7 @@ def overwriting(view: View, objective: Objective, sent: Tensor) -> list[Tensor]:
     makes of the frame. Each of the others leaves a decoy.
     """
     fooled = view.frames + view.channel.best_guess.apply(sent)
-    groups = torch.stack([torch.zeros_like(fooled), fooled]), *_decoys(view, objective)
+    groups = torch.stack([torch.zeros_like(fooled), fooled]), *decoys(view, objective).split(1)
     return [_leaving(view, objective, signals) for signals in groups]
 
 
@@ -51,37 +85,29 @@ def _leaving(view: View, objective: Objective, signals: Tensor) -> Tensor:
     return lengthen(view, objective, shortest, torch.zeros_like(norm(shortest)))
 
 
-def _decoys(view: View, objective: Objective) -> tuple[Tensor, ...]:
-    """Of some side frames, those that meet each frame's goal most clearly: each (1, B, N)."""
-    side = view.side
-    if not len(side.frames):
-        return ()
-    signals = side.frames[side.streams[:1].fork("decoys").repeat(_CANDIDATES).integers(len(side.frames)).unique()]
-    logits = view.model.logits(signals)[:, None].expand(-1, len(view), -1)
-    return signals[objective.margin(logits).topk(min(_DECOYS, len(signals)), 0).indices].split(1)
-
-
 def bracketed(view: View, objective: Objective, gradient: Gradient, turns: int, tries: Sequence[Try]) -> Tensor:
     """The shortest waveforms (B, N) that any try finds, with no more than a rough gradient.
 
-    The tries share each pass through the model. After a third of the turns, only each frame's leading two go on.
+    The tries share each pass through the model. After half of the turns, only each frame's leading two go on.
     """
     sent, shape = torch.cat([one.start for one in tries]), (len(tries), len(view))
     runner = norm(sent).nonzero()[:, 0]  # try-major: frame = runner % frames
     if not len(runner):
         return torch.zeros_like(view.frames)
-    sent, swings, frame = sent[runner], sent.real.new_tensor([one.swing for one in tries]), runner % len(view)
-    search = Search.starting(sent, longest_length(view)[frame])
+    sent, frame = sent[runner], runner % len(view)
+    swing, growth = sent.real.new_tensor([one[1:] for one in tries])[runner // len(view)].T
+    reference = reference_length(view)[frame]
+    widest = reference * (_WIDEST if view.model.trusted else _WIDEST_FROM_SCORES)
+    walk = Walk.of(Search.starting(sent, longest_length(view)[frame]), reference, widest, swing, growth)
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
-        swing = swings[runner // len(view)] * eased(1, 1 / 6, turn, turns)
-        return search.bracketing_step(sent, reading, swing, stride=eased(0.2, 0.02, turn, turns))
+        return walk.step(sent, reading, turn, turns)
 
-    sent = climb(view[frame], objective[frame], gradient, step, sent, range(turns // 3))
-    # A try that has yet to succeed gets the largest finite length, so that it comes before one that never started.
-    lengths = by_frame(search.best_length.nan_to_num(), runner, shape, torch.inf)
+    sent = climb(view[frame], objective[frame], gradient, step, sent, range(turns // 2))
+    promise = walk.best_length.where(walk.best_length.isfinite(), _STILL_TO_GROW * norm(sent))
+    lengths = by_frame(promise, runner, shape, torch.inf)
     stays = (lengths.argsort(dim=0, stable=True).argsort(0).flatten()[runner] < _FINALISTS).nonzero()[:, 0]
-    runner, frame, search = runner[stays], frame[stays], search[stays]
-    climb(view[frame], objective[frame], gradient, step, sent[stays], range(turns // 3, turns))
-    found = lengthen(view[frame], objective[frame], search.best, search.best_rise)
+    runner, frame, walk = runner[stays], frame[stays], walk[stays]
+    climb(view[frame], objective[frame], gradient, step, sent[stays], range(turns // 2, turns))
+    found = lengthen(view[frame], objective[frame], walk.best, walk.best_rise)
     return reduce(shorter_of, by_frame(found, runner, shape, 0))

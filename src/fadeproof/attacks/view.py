@@ -46,6 +46,7 @@ class Side:
     spectrum: Tensor  # the mean share of power in each DFT bin: (N,)
     channel: KnownChannel  # what it knows of a channel that it has not yet seen
     streams: Streams
+    specimens: Tensor  # some of the side frames, and of the judged ones if it gets to know those: (K, N)
     _learnt: dict[object, Any] = field(default_factory=dict)
 
     def once(self, key: object, learn: Callable[[], T]) -> T:

@@ -14,6 +14,7 @@ from fadeproof.channels import Channel, Drawn, Gains, Multipath, PathLoss, Respo
 from fadeproof.channels.custom import Custom
 from fadeproof.core.errors import require
 from fadeproof.core.power import mean_spectrum
+from fadeproof.core.runs import sample_evenly
 from fadeproof.core.seeds import Streams
 from fadeproof.evaluation.scene import MISALIGNMENTS, Scene, band_filter
 from fadeproof.evaluation.surrogates import given_surrogate, trained_surrogate
@@ -23,6 +24,7 @@ from fadeproof.ofdm import can_sound, sound, sounding_nmse
 from fadeproof.ofdm.media import parts_of
 
 _MIN_SPECTRUM_FRAMES, _MAX_SPECTRUM_FRAMES = 32, 1024
+_SPECIMENS = 64  # at most, of the side frames and of the judged ones
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,15 @@ class Adversary:
             spectrum=spectrum * band_filter(self.means.bandwidth, 1, len(spectrum), device).gains[0].real,
             channel=self._belief(self._flat_guess(max(1, len(frames))), self._of_unseen_channels),
             streams=Streams.of(self.means.seed, "side", frames.index.to(device)),
+            specimens=self._specimens,
         )
+
+    @property
+    def _specimens(self) -> Tensor:
+        victim, level = self.victim, self.threat.frame
+        judged, side = victim.overheard if victim.overheard and level == "overheard" else (victim.judged, victim.side)
+        heard = (side,) if level == "nothing" else (side, judged)
+        return torch.cat([sample_evenly(part, _SPECIMENS, self.means.seed).samples for part in heard]).to(victim.device)
 
     @property
     def _of_unseen_channels(self) -> str:
