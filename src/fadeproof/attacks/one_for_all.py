@@ -18,7 +18,7 @@ from fadeproof.core.errors import require
 from fadeproof.core.power import scaled, unit, with_energy
 
 _TRIAL_FRAMES = 512  # on which candidate waveforms are compared
-_STARTS = 4
+_STARTS, _STARTS_FOR_A_TARGET = 2, 6  # of each jammer
 _BATCH = 64
 _TURNS = 80
 _PLANS_EACH_WAY = 2  # further from the crossing, the last plan is only rescaled
@@ -79,8 +79,8 @@ def _train(view: View, goal: Goal, levels_db: list[float]) -> Tensor:
         return unit(climb(fresh, objective, OverSideFrames(batch), step, start, range(turns)))
 
     # The jammers' waveforms are the starts, so that training can only add to them.
-    few = replace(side, streams=side.streams[:1].repeat(_STARTS // 2))
-    ones = side.reference_energy.new_ones(1, _STARTS // 2)
+    count = _STARTS if goal.target is None else _STARTS_FOR_A_TARGET
+    few, ones = replace(side, streams=side.streams[:1].repeat(count)), side.reference_energy.new_ones(1, count)
     starts = torch.cat([jammers.shaped_noise(few, goal, ones)[0], jammers.tone(few, goal, ones)[0]])
     first = len(plans) - 1
     while first and _success(side, objective, starts[:1], levels_db[plans[first][0]]) > 0.55:

@@ -34,6 +34,7 @@ class _Plan:
 
 _NEARLY_SURE = _Plan(8, OverDraws(1), 0.5, 0.3)
 _IN_DOUBT = _Plan(48, OverDraws(2), 0.8, 0.2)
+_IN_DOUBT_OF_A_TARGET = _Plan(72, OverDraws(4), 0.6, 0.2)  # far fewer waveforms lead to one class than to any
 _ON_A_SURROGATE = _Plan(16, OverDraws(1), 0.5, 0.5)
 _LAST_SWING = 0.08
 _SOFTNESS = 0.3
@@ -60,7 +61,8 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
     """
     sent = view.streams.fork("start").complex_normal(view.samples)
     aimed = torch.zeros_like(sent)
-    plan = _ON_A_SURROGATE if view.model.is_surrogate else _IN_DOUBT
+    in_doubt = _IN_DOUBT if goal.target is None else _IN_DOUBT_OF_A_TARGET
+    plan = _ON_A_SURROGATE if view.model.is_surrogate else in_doubt
     has_quiet_side = view.model.receiver.scale == "none"  # with no gain control, more power can undo a success
     aims = search is not None and view.channel.nmse <= _SLIGHT_DOUBT
     if search and aims and (has_quiet_side or not view.model.is_surrogate):
@@ -84,7 +86,7 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
             )
             # The plan may have moved to a waveform that needs its whole budget, so well below that the last competes.
             low = [k for k in served if levels_db[k] < levels_db[planned] - PLAN_REACH_DB / 2]
-            if plan is _IN_DOUBT and low and served[0]:
+            if plan is in_doubt and low and served[0]:
                 waveforms[low] = with_energy(_better_of(part, objective, start, sent, budgets[low[-1]]), budgets[low])
     if not view.model.is_random:
         _back_off(view, objective, waveforms, aimed, ~is_aimed & (budgets >= _BACKED_OFF**2 * energy(aimed)))
