@@ -19,6 +19,7 @@ from fadeproof.core.power import energy, norm, scaled, unit, with_energy
 
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
 _FAINT, _FAR, _CREEP_FROM = 0.03, 0.16, (0.1, 0.25)  # of the reference length
+_MANY = 1 / 3
 _FAR_TURNS, _FAR_SOFTNESS = 120, 0.35
 _WIDEST, _WIDEST_FROM_SCORES = 0.3, 1.0  # of the reference length; most of a step along an estimate cancels later
 _CREEP_TURNS = 0.7  # the share of the turns in which a creeping try grows to the reference length
@@ -39,8 +40,13 @@ def longer_than(share: float, view: View, sent: Tensor) -> Tensor:
 
 
 def is_far(view: View, objective: Objective, sent: Tensor) -> Tensor:
-    """Where the way to the goal is long and may lead through wrong classes that do not count: bool (B,)."""
-    return ((~objective.wanted).sum(1) > 1) & longer_than(_FAR, view, sent)
+    """The frames whose way to the goal is long enough for a race to go astray: bool (B,).
+
+    Where any of several classes will do, that is rare, and worth a search only if many frames have a long way.
+    """
+    is_long, wanted = longer_than(_FAR, view, sent), objective.wanted.sum(1)
+    is_choosy = (wanted == 1) | (wanted < view.model.classes - 1)
+    return is_long & (is_choosy | (is_long.float().mean() >= _MANY))
 
 
 def from_afar(view: View, goal: Goal, gradient: Gradient, *tries: Try) -> Tensor:
