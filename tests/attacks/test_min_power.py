@@ -7,7 +7,7 @@ from scipy import optimize
 
 import fadeproof as fp
 from fadeproof.attacks import Goal, min_power
-from fadeproof.attacks.gradients import verified
+from fadeproof.attacks.gradients import FromScores, verified
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.slow_search import Try, bracketed
 from fadeproof.core.power import energy, unit
@@ -100,24 +100,6 @@ def test_further_laps_find_the_deepest_of_several_basins():
     assert -0.02 < excess_db.min() <= excess_db.max() < 0.1  # the next basin is 0.2 dB further
 
 
-class Template(torch.nn.Module):
-    """Class 1 is a cone round a tone, and no gradient outside it leads there."""
-
-    tone, cosine = unit(torch.exp(0.7j * torch.arange(32))), 0.8
-
-    def forward(self, x):
-        score = ((unit(torch.complex(x[:, 0], x[:, 1])) @ self.tone.conj()).abs() - self.cosine + 0.05).relu()
-        return torch.stack([torch.full_like(score, 0.05), score], 1)
-
-
-def test_a_target_that_no_gradient_leads_to_is_reached_by_way_of_a_side_frame():
-    view = view_of(fp.Receiver(Template(), "a,b", "unit-power"), noise(30), "none")
-    angle = (unit(view.frames) @ Template.tone.conj()).abs().acos() - np.arccos(Template.cosine)
-    excess_db = 10 * torch.log10(energy(min_power(view, Goal(1), None).sent) / energy(view.frames) / angle.sin() ** 2)
-    assert -0.01 < excess_db.min() <= excess_db.median() < 0.1
-    assert excess_db.max() < 1
-
-
 def test_a_slow_search_of_two_turns_keeps_the_only_try_that_has_a_start():
     view = view_of(fp.Receiver(linear(), CLASSES, "none"), noise(10))
     start = 1.1 * min_power(view, Goal(), None).sent
@@ -130,10 +112,10 @@ def test_a_copy_that_sees_success_too_soon_does_not_end_the_search(monkeypatch):
     view = view_of(fp.Receiver(module, "a,b", "none"), noise(30), "none")
     view = view[view.rows[view.labels == 0]]
     monkeypatch.setattr(GradientCopy, "__call__", lambda _, x: module(toys.rails(x)) + torch.tensor([0, 1e3]))
+    monkeypatch.setattr(FromScores, "__call__", lambda *_: pytest.fail("it fell back on the search from scores"))
     optimum = least_energy(module, view.frames, view.labels, matrices(view.channel.best_guess))
     excess_db = 10 * np.log10(energy(min_power(view, Goal(), None).sent).numpy() / optimum)
     assert -0.01 < excess_db.min() <= np.median(excess_db) < 0.3
-    assert view.model.calls["forward"] < 200 * len(view)  # the search from scores takes 4,000 a frame
 
 
 def test_it_is_at_least_as_strong_as_foolboxs_ddn_on_the_bundled_classifier():

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.finishing import lengthen, shorter_of
-from fadeproof.attacks.gradients import FromScores, plain, verified
+from fadeproof.attacks.gradients import FromScores, verified
 from fadeproof.attacks.laps import raced
 from fadeproof.attacks.loop import Gradient
 from fadeproof.attacks.objectives import Objective
@@ -35,6 +35,7 @@ def least_power(view: View, goal: Goal) -> Tensor:
     """
     objective, is_trusted = Objective.of(view, goal, SOFTNESS), view.model.trusted
     sent, from_scores = torch.zeros_like(view.frames), FromScores(max(24, 3 * view.samples // 16))
+    surest = verified if is_trusted else from_scores
 
     def try_again(rows: Tensor, gradient: Gradient, turns: int, *tries: Try) -> None:
         sent[rows] = shorter_of(sent[rows], bracketed(view[rows], objective[rows], gradient, view.turns(turns), tries))
@@ -49,7 +50,7 @@ def least_power(view: View, goal: Goal) -> Tensor:
         sent = lengthen(view, objective, found.best, found.best_rise)
     if len(rows := view.rows[is_far(view, objective, sent)]):
         tries = overwrite(rows)
-        sent[rows] = shorter_of(sent[rows], from_afar(view[rows], goal, plain if is_trusted else from_scores, *tries))
+        sent[rows] = shorter_of(sent[rows], from_afar(view[rows], goal, surest, *tries))
     is_new = torch.ones_like(view.rows, dtype=torch.bool)  # whether overwriting has yet to see a success for a frame
     if is_trusted and len(rows := view.rows[longer_than(_HARD, view, sent)]):
         tries = overwrite(rows)
@@ -59,5 +60,5 @@ def least_power(view: View, goal: Goal) -> Tensor:
     if len(rows := view.rows[((norm(sent) == 0) & (goal.target is None)) | (not is_trusted)]):
         try_again(rows, from_scores, 80, creeping(view[rows], view.turns(80)))
     if len(rows := view.rows[is_new & longer_than(_HARD, view, sent)]):
-        try_again(rows, verified if is_trusted else from_scores, 40, *overwrite(rows))
+        try_again(rows, surest, 40, *overwrite(rows))
     return sent

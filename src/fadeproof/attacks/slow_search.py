@@ -74,10 +74,12 @@ def overwriting(view: View, objective: Objective, sent: Tensor) -> list[Tensor]:
     """Successful waveforms (B, N), or zero, that cancel the frame and leave something else in its place.
 
     The first leaves nothing, which finds a sensor's quiet region that a gradient jumps over, or else what `sent`
-    makes of the frame. Each of the others leaves a decoy.
+    makes of the frame. Each of the others leaves a decoy, as it is or in phase with the frame.
     """
     fooled = view.frames + view.channel.best_guess.apply(sent)
-    groups = torch.stack([torch.zeros_like(fooled), fooled]), *decoys(view, objective).split(1)
+    heard = decoys(view, objective)
+    in_phase = heard * (heard.conj() * view.frames).sum(-1, keepdim=True).sgn()
+    groups = torch.stack([torch.zeros_like(fooled), fooled]), *torch.stack([heard, in_phase], 1)
     return [_leaving(view, objective, signals) for signals in groups]
 
 

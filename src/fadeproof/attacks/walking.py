@@ -30,7 +30,8 @@ class Walk(Search):
 
     @classmethod
     def of(cls, search: Search, reference: Tensor, widest: Tensor, swing: Tensor, growth: Tensor) -> Self:
-        return cls(*vars(search).values(), reference, widest, swing, growth, torch.ones_like(swing), 0 * swing)
+        own = {"reference": reference, "widest": widest, "swing": swing, "growth": growth}
+        return cls(**vars(search), **own, pace=torch.ones_like(swing), misses=torch.zeros_like(swing))
 
     def step(self, sent: Tensor, reading: Reading, turn: int, turns: int) -> Tensor:
         """Swing towards the mean gradient, and shorten by a stride if the goal is met, else lengthen.

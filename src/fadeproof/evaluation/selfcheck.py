@@ -29,7 +29,8 @@ STRAIGHT_THROUGH = (
 )
 MASKED = (
     "The model's gradients are missing or useless, so it was attacked through its scores. That search is weaker: "
-    "an adversary with a differentiable copy of the model may need a few dB less than is reported."
+    "an adversary with a differentiable copy of the model may need a few dB less than is reported, and 10 dB less "
+    "for a distant target."
 )
 
 
