@@ -57,13 +57,14 @@ def best_batch_size(receiver, frames, device="cpu"):
     return 2**16 if best == 1024 else best  # still rising, as on a GPU: take everything at once
 
 
-def foolbox_attack(attack, view, batch_size, **options):
+def foolbox_attack(attack, view, batch_size, target=None, **options):
     """The waveforms (B, N) that a Foolbox attack sends."""
     sent = []
     for through, labels in batches(view, batch_size):
         model = foolbox.PyTorchModel(through, bounds=(-BOUND, BOUND), device=labels.device)
+        goal = labels if target is None else foolbox.TargetedMisclassification(torch.full_like(labels, target))
         with torch.enable_grad():
-            sent.append(through.waveform(attack.run(model, through.zeros(), labels, **options).detach()))
+            sent.append(through.waveform(attack.run(model, through.zeros(), goal, **options).detach()))
     return torch.cat(sent)
 
 

@@ -1,16 +1,22 @@
 """What each threat's default attack saves over the published ones, in dB at half success.
 
-    python benchmarks/strength.py DATA [--arch cnn1d] [--part baselines effort autoattack] [--training-seed 0 1 2]
+    python benchmarks/strength.py DATA [--arch cnn1d] [--part baselines effort targets autoattack]
+                                       [--training-seed 0 1 2]
 
 `baselines` compares attacks on the same frames and draws. `effort` compares each default row with ten times the
-effort. `autoattack` compares the frames fooled and the time taken with no channel, at min-power's median budget.
+effort. `targets` compares the worst case for each target with that and with Foolbox's DDN. `autoattack` compares the
+frames fooled and the time taken with no channel, at min-power's median budget.
 """
 
 import itertools
 import math
 
-import fadeproof as fp
+import foolbox
 
+import fadeproof as fp
+from fadeproof.attacks import LeastPower
+
+import peers
 from models import parser_for, radioml, trained
 from timing import hardware
 
@@ -50,6 +56,18 @@ def effort(audit):
             yield curve["threat"], curve["db_at_half"], "ten times the effort", more
 
 
+def targets(audit):
+    def ddn(view, goal, _):
+        return LeastPower(peers.foolbox_attack(foolbox.attacks.DDNAttack(steps=100), view, 64, goal.target))
+
+    for name in audit(threats="jammer").record["classes"]:
+        options = {"grid": range(-60, 61, 4), "threats": "worst-case", "target": name}
+        ours = half_db(audit, **options)
+        yield f"to {name}", ours, "ten times the effort", half_db(audit, effort=10, **options)
+        theirs = audit(psr_db=options.pop("grid"), attacks=ddn, **options).curve("worst-case")
+        yield f"to {name}", ours, "DDN", theirs["db_at_half"] if theirs["bound"] == "exact" else math.inf
+
+
 def autoattack(audit):
     options = {"channel": "none", "threats": "worst-case", "count": 512}
     budget = round(audit(**options).curve("worst-case")["db_at_half"])
@@ -62,7 +80,7 @@ def autoattack(audit):
     return ()
 
 
-PARTS = {part.__name__: part for part in (baselines, effort, autoattack)}
+PARTS = {part.__name__: part for part in (baselines, effort, targets, autoattack)}
 
 
 def main():

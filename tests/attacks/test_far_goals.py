@@ -83,10 +83,7 @@ def far():
     frames = frames[receiver.decide(frames) != target]
     view = view_of(receiver, frames, "none")
     view = replace(view, side=replace(view.side, specimens=frames))
-    criterion = foolbox.criteria.TargetedMisclassification(torch.full_like(view.labels, target))
-    through = peers.Through(receiver, frames, view.channel.best_guess)
-    model = foolbox.PyTorchModel(through, bounds=(-peers.BOUND, peers.BOUND), device="cpu")
-    sent = through.waveform(foolbox.attacks.DDNAttack(steps=200).run(model, through.zeros(), criterion).detach())
+    sent = peers.foolbox_attack(foolbox.attacks.DDNAttack(steps=200), view, len(view), target)
     ddn_db = 10 * torch.log10(energy(sent) / energy(frames))
     return view, target, ddn_db.where(receiver.decide(frames + sent) == target, torch.inf)
 

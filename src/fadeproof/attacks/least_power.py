@@ -40,6 +40,9 @@ def least_power(view: View, goal: Goal) -> Tensor:
     def try_again(rows: Tensor, gradient: Gradient, turns: int, *tries: Try) -> None:
         sent[rows] = shorter_of(sent[rows], bracketed(view[rows], objective[rows], gradient, view.turns(turns), tries))
 
+    def try_scores(rows: Tensor) -> None:
+        try_again(rows, from_scores, 80, creeping(view[rows], view.turns(80)))
+
     def overwrite(rows: Tensor) -> list[Try]:
         starts = overwriting(view[rows], objective[rows], sent[rows])
         sent[rows] = shorter_of(sent[rows], shortest := reduce(shorter_of, starts))
@@ -48,6 +51,9 @@ def least_power(view: View, goal: Goal) -> Tensor:
     if view.model.copy is not None:
         found = raced(view, objective)
         sent = lengthen(view, objective, found.best, found.best_rise)
+    # Bare decisions, which are scores of two values, tell so little that every frame needs the search from afar.
+    if not is_trusted and len(view.model.logits(view.side.specimens).unique()) > 2:
+        try_scores(view.rows)
     if len(rows := view.rows[is_far(view, objective, sent)]):
         tries = overwrite(rows)
         sent[rows] = shorter_of(sent[rows], from_afar(view[rows], goal, surest, *tries))
@@ -57,8 +63,8 @@ def least_power(view: View, goal: Goal) -> Tensor:
         is_new = norm(sent) == 0
         try_again(rows, verified, 40, Try(noise_start(view[rows]), swing=0.7), *tries)
     # A target may be out of reach, but some wrong class never is.
-    if len(rows := view.rows[((norm(sent) == 0) & (goal.target is None)) | (not is_trusted)]):
-        try_again(rows, from_scores, 80, creeping(view[rows], view.turns(80)))
+    if is_trusted and goal.target is None and len(rows := view.rows[norm(sent) == 0]):
+        try_scores(rows)
     if len(rows := view.rows[is_new & longer_than(_HARD, view, sent)]):
         try_again(rows, surest, 40, *overwrite(rows))
     return sent

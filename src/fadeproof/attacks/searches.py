@@ -17,5 +17,5 @@ def min_power(view: View, goal: Goal, budgets: Tensor) -> Tensor | LeastPower:
 
 
 def query(view: View, goal: Goal, budgets: Tensor) -> Tensor | LeastPower:
-    """`min-power` from the model's scores alone, for about 4,000 queries a frame of 128 samples."""
+    """`min-power` from the model's scores alone, for about 4,000 queries a frame of 128 samples, or 16,000 if far."""
     return min_power(view.each(lambda own: replace(own, known_model=own.model.scores_only())), goal, budgets)

@@ -52,7 +52,7 @@ def is_far(view: View, objective: Objective, sent: Tensor) -> Tensor:
 def from_afar(view: View, goal: Goal, gradient: Gradient, *tries: Try) -> Tensor:
     """A long search of far frames, from these starts and by creeping. It lowers all the classes in the way together."""
     turns = view.turns(_FAR_TURNS)
-    creepers = [creeping(view, turns, share) for share in _CREEP_FROM]
+    creepers = [creeping(view, turns, share) for share in _CREEP_FROM[: 2 if view.model.trusted else 1]]
     return bracketed(view, Objective.of(view, goal, _FAR_SOFTNESS), gradient, turns, [*creepers, *tries])
 
 
