@@ -43,7 +43,7 @@ def raced(view: View, objective: Objective) -> Search:
     little. The effort then multiplies their number.
     """
     boundaries = linearise(view, objective)
-    is_wide = bool(view.model.copy and view.model.copy.is_recurrent)  # these gain the most from further runners
+    is_wide = view.model.is_recurrent  # these gain the most from further runners
     result, unlucky = _first_lap(view, objective, boundaries, is_wide)
 
     def gain_db(over: Tensor) -> float:

@@ -34,6 +34,10 @@ class Model:
     def classes(self) -> int:
         return len(self.receiver.classes if self.columns is None else self.columns)
 
+    @property
+    def is_recurrent(self) -> bool:
+        return self.copy is not None and self.copy.is_recurrent
+
     def _reordered(self, logits: Tensor) -> Tensor:
         if self.columns is None:
             return logits

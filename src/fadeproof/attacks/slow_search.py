@@ -20,7 +20,7 @@ from fadeproof.core.power import energy, norm, scaled, unit, with_energy
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
 _FAINT, _FAR, _CREEP_FROM = 0.03, 0.16, (0.1, 0.25)  # of the reference length
 _MANY = 1 / 3
-_FAR_TURNS, _FAR_SOFTNESS = 120, 0.35
+_FAR_TURNS, _FAR_TURNS_IF_RECURRENT, _FAR_SOFTNESS = 120, 200, 0.35
 _WIDEST, _WIDEST_FROM_SCORES = 0.3, 1.0  # of the reference length; most of a step along an estimate cancels later
 _CREEP_TURNS = 0.7  # the share of the turns in which a creeping try grows to the reference length
 _FINALISTS = 2
@@ -51,7 +51,7 @@ def is_far(view: View, objective: Objective, sent: Tensor) -> Tensor:
 
 def from_afar(view: View, goal: Goal, gradient: Gradient, *tries: Try) -> Tensor:
     """A long search of far frames, from these starts and by creeping. It lowers all the classes in the way together."""
-    turns = view.turns(_FAR_TURNS)
+    turns = view.turns(_FAR_TURNS_IF_RECURRENT if view.model.is_recurrent else _FAR_TURNS)
     creepers = [creeping(view, turns, share) for share in _CREEP_FROM[: 2 if view.model.trusted else 1]]
     return bracketed(view, Objective.of(view, goal, _FAR_SOFTNESS), gradient, turns, [*creepers, *tries])
 
