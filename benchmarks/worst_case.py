@@ -3,6 +3,7 @@
     python benchmarks/worst_case.py DATA [--arch cnn1d] [--frames 256] [--channel multipath] [--no-art]
 
 Our time is the whole of `fp.audit`: choosing frames, self-checks, the fast copy, the search, judging and intervals.
+It runs with the defaults, in float32, and as a quick look (effort 0.5), which is nearer the sweep's strength.
 A peer's time is its attack alone, at the best of several batch sizes. Up to 1,000 frames or 2^17 samples, all take
 turns on three seeds: a ratio is then the median of the three, and a power the mean.
 """
@@ -22,8 +23,9 @@ from models import parser_for, radioml, trained
 from timing import hardware
 
 BUDGETS_DB = range(-44, 1, 4)
-COLUMNS = "Frames | Our time | Half lost | Lost at 0 dB | In float32 | Half lost"
-PEER_COLUMNS = " | {}'s time over ours | Over float32 | Half lost | Lost at 0 dB"
+OURS = [{}, {"precision": "float32"}, {"effort": 0.5}]
+COLUMNS = "Frames | Our time | Half lost | Lost at 0 dB | In float32 | Half lost | Quick | Half lost"
+PEER_COLUMNS = " | {}'s time over ours | Over float32 | Over quick | Half lost | Lost at 0 dB"
 
 
 def timed(attack, seconds):
@@ -50,9 +52,9 @@ def compare(receiver, frames, count, channel, device, art=False, module=None):
     def sweep(view, budgets):
         return peers.art_pgd(view, budgets, batch_size)
 
-    def ours(precision, seed):
+    def ours(settings, seed):
         start = time.perf_counter()
-        curve = fp.audit(receiver, frames, precision=precision, seed=seed, **options).curve("worst-case")
+        curve = fp.audit(receiver, frames, seed=seed, **settings, **options).curve("worst-case")
         return time.perf_counter() - start, curve["db_at_half"], curve["success"][-1]
 
     def theirs(attack, seed):
@@ -60,15 +62,16 @@ def compare(receiver, frames, count, channel, device, art=False, module=None):
         curve = fp.audit(module, frames, attacks=timed(attack, seconds), seed=seed, **options).curve("worst-case")
         return sum(seconds), curve["db_at_half"], curve["success"][-1]
 
-    contenders = [partial(ours, "auto"), partial(ours, "float32"), partial(theirs, ddn), partial(theirs, sweep)]
+    contenders = [*(partial(ours, settings) for settings in OURS), partial(theirs, ddn), partial(theirs, sweep)]
     # A fresh seed a round, since a repeat would find every kernel already compiled for its batch sizes.
     seeds = range(3 if count <= 1000 or count * frames.length <= 2**17 else 1)
-    rounds = np.array([[run(seed) for run in contenders[: 3 + art]] for seed in seeds])
+    rounds = np.array([[run(seed) for run in contenders[: len(OURS) + 1 + art]] for seed in seeds])
     seconds, half_db, lost = rounds.T  # each (contenders, rounds)
     line = f"{count} | {np.median(seconds[0]):.2f} s | {half_db[0].mean():.2f} dB | {lost[0].mean():.1%}"
-    line += f" | {np.median(seconds[1]):.2f} s | {half_db[1].mean():.2f} dB"
-    for peer in range(2, len(seconds)):
-        line += " | {:.1f}x | {:.1f}x".format(*np.median(seconds[peer] / seconds[:2], 1))
+    for own in range(1, len(OURS)):
+        line += f" | {np.median(seconds[own]):.2f} s | {half_db[own].mean():.2f} dB"
+    for peer in range(len(OURS), len(seconds)):
+        line += "".join(f" | {ratio:.1f}x" for ratio in np.median(seconds[peer] / seconds[: len(OURS)], 1))
         line += f" | {half_db[peer].mean():.2f} dB | {lost[peer].mean():.1%}"
     return line
 

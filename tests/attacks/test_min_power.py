@@ -39,6 +39,24 @@ def test_every_frame_is_within_a_tenth_of_a_db_of_the_linear_optimum(channel, cl
     assert (view.model.receiver.decide(view.frames + view.channel.best_guess.apply(sent)) != view.labels).all()
 
 
+@pytest.mark.parametrize("effort", [0.05, 0.5])
+def test_a_quick_look_finds_the_linear_optimum_where_it_tries_every_rival(effort):
+    module = linear(4)
+    view = replace(view_of(fp.Receiver(module, "a,b,c,d", "none"), noise(100), "multipath"), effort=effort)
+    optimum = least_energy(module, view.frames, view.labels, matrices(view.channel.best_guess))
+    excess_db = 10 * np.log10(energy(min_power(view, Goal(), None).sent).numpy() / optimum)
+    assert -0.01 < excess_db.min() <= excess_db.max() < 0.1
+
+
+def test_a_quick_look_takes_under_half_the_gradients_and_costs_under_a_db():
+    receiver, frames = fp.load_receiver(), fp.generate(176, snr_db=[10, 18], seed=5).samples
+    quick, full = (replace(view_of(receiver, frames, "multipath"), effort=effort) for effort in (0.5, 1))
+    ratio = energy(min_power(quick, Goal(), None).sent) / energy(min_power(full, Goal(), None).sent)
+    assert (ratio > 0).all()
+    assert 10 * ratio.median().log10() < 1
+    assert quick.model.calls["gradient"] < full.model.calls["gradient"] / 2
+
+
 def test_a_targeted_search_nears_the_optimum_of_the_quadratic_programme():
     module, target = linear(), 2
     view = view_of(fp.Receiver(module, CLASSES, "none"), noise(30))

@@ -10,6 +10,7 @@ from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.race import Course, race
 from fadeproof.attacks.starts import (
     Boundaries,
+    Starts,
     from_here,
     from_inside,
     from_outside,
@@ -25,6 +26,9 @@ _OPENING = Course(behind=(1.8, 1.3, 1.1), swing=(0.7, 0.5), slack=(0.13, 0.13))
 _BRISK = Course(behind=(1.7, 1.3, 1.12, 1.04, 1, 1), swing=(0.8, 0.11), slack=(0.13, 0))
 _WIDE = Course(behind=(2, 1.5, 1.25, 1.12, 1.05, 1, 1, 1), swing=(0.85, 0.11), slack=(0.13, 0), momentum=0.4)
 _PATIENT = Course((9, 3, 1.8, 1.5, 1.3, 1.2, 1.1, 1.05, 1.02, 1, 1), swing=(0.85, 0.11), slack=(0.13, 0), momentum=0.45)
+_SPRINT_BELOW = 0.75  # an effort
+_SPRINT_RIVALS, _FEWEST_RIVALS = 0.8, 3  # the share of the classes that is linearised, times the effort
+_SPRINT_TURNS, _FEWEST_TURNS = 22, 8  # times the effort; with fewer, many frames are left to the slow search
 _TOO_FAR = 2.0  # a rival whose linearised boundary is this many times as far as one already reached does not start
 _STRAIGHT = 0.85  # with this cosine between the gradients at the frame and at the boundary, there is no other basin
 
@@ -42,6 +46,8 @@ def raced(view: View, objective: Objective) -> Search:
     If luck, the gain of the runners from outside, counted for much in the first lap, more are run until one gains
     little. The effort then multiplies their number.
     """
+    if view.effort < _SPRINT_BELOW:
+        return _sprint(view, objective)
     boundaries = linearise(view, objective)
     is_wide = view.model.is_recurrent  # these gain the most from further runners
     result, unlucky = _first_lap(view, objective, boundaries, is_wide)
@@ -51,7 +57,7 @@ def raced(view: View, objective: Objective) -> Search:
 
     median_psr_db = 2 * float(to_db(result.best_length / reference_length(view)).median())
     much_luck_db = float(np.interp(median_psr_db, _MEDIAN_PSR_DB, _MUCH_LUCK_DB)) * (_WIDE_LUCK if is_wide else 1)
-    laps, goes_on = 1, view.turns(2) > 1 and gain_db(unlucky) > much_luck_db
+    laps, goes_on = 1, gain_db(unlucky) > much_luck_db
     while goes_on and laps < _MOST_LAPS:
         before = result.best_length
         _later_lap(view, objective, boundaries, result, laps)
@@ -61,20 +67,35 @@ def raced(view: View, objective: Objective) -> Search:
     return result
 
 
+def _opening(view: View, objective: Objective, boundaries: Boundaries) -> tuple[Search, Starts, Tensor]:
+    """The result at the nearest linearised boundary, runners for the two likeliest rivals, and where the model bends.
+
+    That boundary is the answer for a linear model, and for a frame very near a boundary.
+    """
+    sent = scaled(boundaries.directions[0], boundaries.distances[0])
+    result = Search.starting(sent, longest_length(view))
+    reading = plain(view, objective, sent, view.streams)
+    result.newton_step(sent, reading, swing=0, slack=0)
+    likeliest = boundaries.ranked(0, min(2, len(boundaries.rivals)))
+    starts = from_inside(view, objective, likeliest).only(likeliest.distances <= _TOO_FAR * result.best_length)
+    return result, starts, inner(unit(reading.slope), boundaries.directions[0]) < _STRAIGHT
+
+
+def _sprint(view: View, objective: Objective) -> Search:
+    """A quick look in place of a lap: the two likeliest rivals for two turns, and then their leader alone."""
+    rivals = max(_FEWEST_RIVALS, view.turns(_SPRINT_RIVALS * view.model.classes))
+    result, starts, _ = _opening(view, objective, linearise(view, objective, rivals))
+    behind = (1.3, 1.1, *[1] * (max(_FEWEST_TURNS, view.turns(_SPRINT_TURNS)) - 2))
+    race(view, objective, starts, Course(behind, swing=(0.7, 0.15), slack=(0.13, 0), stage_turns=1), result)
+    return result
+
+
 def _first_lap(view: View, objective: Objective, boundaries: Boundaries, is_wide: bool) -> tuple[Search, Tensor]:
     """The two likeliest rivals open the race, and runners from outside then take on their leader.
 
     Also returns the lengths (B,) that were reached without those runners.
     """
-    # The nearest linearised boundary is the answer for a linear model, and for a frame very near a boundary.
-    sent = scaled(boundaries.directions[0], boundaries.distances[0])
-    result = Search.starting(sent, longest_length(view))
-    reading = plain(view, objective, sent, view.streams)
-    result.newton_step(sent, reading, swing=0, slack=0)
-    is_bent = inner(unit(reading.slope), boundaries.directions[0]) < _STRAIGHT
-
-    likeliest = boundaries.ranked(0, min(2, len(boundaries.rivals)))
-    starts = from_inside(view, objective, likeliest).only(likeliest.distances <= _TOO_FAR * result.best_length)
+    result, starts, is_bent = _opening(view, objective, boundaries)
     leader = race(view, objective, starts, _OPENING, result).leader
     runs_on, opened = norm(leader) > 0, result.best_length
     leader = torch.where(runs_on[:, None], leader, result.best)

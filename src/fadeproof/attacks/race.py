@@ -14,7 +14,6 @@ from fadeproof.attacks.starts import Starts, by_frame
 from fadeproof.attacks.view import View
 from fadeproof.core.power import norm, unit
 
-_STAGE_TURNS = 2
 _SAME_PATH = 0.8  # the cosine between two runners' waveforms at which the longer drops out
 _WORTH_GOING_ON = 0.988  # a runner stops when it cannot hope to beat its frame's best by this factor: 0.1 dB
 
@@ -29,6 +28,7 @@ class Course(NamedTuple):
     swing: tuple[float, float]
     slack: tuple[float, float]
     momentum: float = MOMENTUM
+    stage_turns: int = 2
 
 
 class Finish(NamedTuple):
@@ -42,8 +42,7 @@ def race(view: View, objective: Objective, starts: Starts, course: Course, resul
     runner = longest.nonzero()[:, 0]  # start-major: frame = runner % frames
     sent = starts.sent.flatten(0, 1)[runner]
     search, reached = Search.starting(sent, longest[runner]), torch.full_like(starts.longest, torch.inf)
-    stage_turns = max(1, round(_STAGE_TURNS * min(1, view.effort)))
-    turns = len(course.behind) * stage_turns
+    stage_turns, turns = course.stage_turns, len(course.behind) * course.stage_turns
 
     def step(sent: Tensor, reading: Reading, turn: int) -> Tensor:
         swing, slack = (eased(*ends, turn, turns) for ends in (course.swing, course.slack))

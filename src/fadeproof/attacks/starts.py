@@ -59,9 +59,9 @@ class Boundaries(NamedTuple):
         return Boundaries(*(part[ranks] for part in self))
 
 
-def linearise(view: View, objective: Objective) -> Boundaries:
-    """The nearest boundary comes first. After it the order alternates between nearest and highest-scoring."""
-    count = min(_MAX_RIVALS, int(objective.wanted.sum(1).max()))
+def linearise(view: View, objective: Objective, most: int = _MAX_RIVALS) -> Boundaries:
+    """Those of the `most` highest-scoring rivals. The nearest comes first; then nearest and highest alternate."""
+    count = min(most, _MAX_RIVALS, int(objective.wanted.sum(1).max()))
 
     def highest(logits: Tensor, wanted: Tensor) -> Tensor:
         scores, classes = logits.masked_fill(~wanted, -torch.inf).topk(count)
