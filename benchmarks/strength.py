@@ -1,7 +1,7 @@
 """What each threat's default attack saves over the published ones, in dB at half success.
 
     python benchmarks/strength.py DATA [--arch cnn1d] [--part baselines effort targets autoattack]
-                                       [--training-seed 0 1 2]
+                                       [--training-seed 0 1 2] [--target WBFM]
 
 `baselines` compares attacks on the same frames and draws. `effort` compares each default row with ten times the
 effort. `targets` compares the worst case for each target with that and with Foolbox's DDN. `autoattack` compares the
@@ -88,14 +88,16 @@ def main():
     parser.add_argument("--part", nargs="+", default=list(PARTS), choices=PARTS)
     parser.add_argument("--frames", type=int, default=256)
     parser.add_argument("--training-seed", nargs="+", type=int, default=[0], help="the savings vary with it")
+    parser.add_argument("--target", help="for the parts `baselines` and `effort`")
     arguments = parser.parse_args()
+    usual = {"count": arguments.frames, "device": arguments.device, "target": arguments.target}
     print(hardware())
     print("| Model, seed | Threat | Half lost | Against | Half lost | Saved |")
     for arch, seed in itertools.product(arguments.arch, arguments.training_seed):
         receiver, frames = trained(arguments.data, arch, seed), radioml(arguments.data)
 
         def audit(receiver=receiver, frames=frames, **options):
-            return fp.audit(receiver, frames, **{"count": arguments.frames, "device": arguments.device} | options)
+            return fp.audit(receiver, frames, **usual | options)
 
         for part in arguments.part:
             for threat, ours, other, theirs in PARTS[part](audit):

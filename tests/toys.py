@@ -66,7 +66,8 @@ def view_of(receiver, frames, channel="none", is_exact=True):
     side_frames = tones(64, seed=99).samples if frames.shape[1] == SAMPLES else noise(64, frames.shape[1], seed=99)
     flat = KnownChannel(fp.channels.Gains(torch.ones(64, 1) + 0j, frames.shape[1]))
     own = Streams.of(0, "side", torch.arange(64))
-    side = Side(side_frames, energy(side_frames), mean_spectrum(side_frames), flat, own, specimens=side_frames)
+    reference = energy(side_frames)
+    side = Side(side_frames, reference, mean_spectrum(side_frames), flat, own, side_frames, reference)
     return View(model, frames, receiver.decide(frames), energy(frames), KnownChannel(drawn), side, streams, is_exact)
 
 

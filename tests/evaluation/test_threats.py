@@ -6,7 +6,7 @@ import torch
 from scipy import optimize, stats
 
 import fadeproof as fp
-from fadeproof.attacks import spending
+from fadeproof.attacks import plans
 from fadeproof.core.power import energy, with_energy
 from fadeproof.core.seeds import seeded
 from fadeproof.evaluation.crossings import first_crossing
@@ -45,8 +45,8 @@ def test_each_loss_of_knowledge_costs_power(every_threat):
 
 def test_a_plan_that_does_worse_at_a_lower_budget_does_not_replace_the_last_one_there(monkeypatch):
     """The plans are at −6 and 0 dB. The second is made to end on noise, which must not serve −2 dB."""
-    climb, plans = spending.climb, itertools.count()
-    monkeypatch.setattr(spending, "climb", lambda *given: noise(len(given[0])) if next(plans) else climb(*given))
+    climb, made = plans.climb, itertools.count()
+    monkeypatch.setattr(plans, "climb", lambda *given: noise(len(given[0])) if next(made) else climb(*given))
     success = audit(threats="unknown-phase", psr_db=range(-8, 3, 2)).curve("unknown-phase")["success"]
     assert success[3] > success[2] > success[4] + 0.1
 

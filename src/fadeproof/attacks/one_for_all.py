@@ -11,7 +11,7 @@ from fadeproof.attacks.boundary import eased
 from fadeproof.attacks.gradients import OverSideFrames, Usable
 from fadeproof.attacks.loop import climb
 from fadeproof.attacks.objectives import Objective
-from fadeproof.attacks.spending import planned_budgets
+from fadeproof.attacks.plans import planned_budgets
 from fadeproof.attacks.steps import OnTheSphere
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.errors import require
@@ -21,7 +21,7 @@ _TRIAL_FRAMES = 512  # on which candidate waveforms are compared
 _STARTS, _STARTS_FOR_A_TARGET = 2, 6  # of each jammer
 _BATCH = 64
 _TURNS = 80
-_PLANS_EACH_WAY = 2  # further from the crossing, the last plan is only rescaled
+_PLANS_EACH_WAY = 2  # further from the crossing, the last plan is only rescaled; no jammer shows a target's crossing
 
 
 def pca(view: View, goal: Goal, budgets: Tensor) -> Tensor:
@@ -42,6 +42,16 @@ def universal(view: View, goal: Goal, budgets: Tensor) -> Tensor:
     """A waveform trained over side frames, channel draws and whatever of the timing is unknown."""
     levels_db = view.levels_db(budgets)
     return _sent(view, view.side.once(("universal", goal, *levels_db), partial(_train, view, goal, levels_db)), budgets)
+
+
+def shared_start(view: View, goal: Goal, budgets: Tensor) -> Tensor | None:
+    """`universal` for the first receiver, learnt from the specimens; None if its model takes them all for the target.
+
+    One frame's noisy gradients seldom find the loud waveform that all the frames' together do.
+    """
+    own = replace(view, side=view.side.once("of specimens", view.side.of_specimens), others=())
+    goal = replace(goal, attacked=None)
+    return universal(own, goal, budgets) if goal.covers(own.of_side().labels).any() else None
 
 
 def _sent(view: View, waveforms: Tensor, budgets: Tensor) -> Tensor:
@@ -92,6 +102,7 @@ def _train(view: View, goal: Goal, levels_db: list[float]) -> Tensor:
     for outwards in (range(first + 1, len(plans)), range(first - 1, -1, -1)):
         current = winner
         for distance, plan in enumerate(outwards):
-            current = refine(current, plan, 0.4, _BATCH) if distance < _PLANS_EACH_WAY else current
+            if distance < _PLANS_EACH_WAY or goal.target is not None:
+                current = refine(current, plan, 0.4, _BATCH)
             waveforms[plans[plan][1]] = current
     return waveforms

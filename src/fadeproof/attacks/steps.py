@@ -46,7 +46,7 @@ class OnTheSphere:
     """Swing w towards the running mean of unit gradients, by `swing(turn)` of its length, always at full budget."""
 
     budget: Tensor
-    swing: Callable[[int], float]
+    swing: Callable[[int], float | Tensor]  # one for all, or (B, 1)
     momentum: float
     heading: Tensor | None = None
 

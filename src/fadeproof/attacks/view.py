@@ -47,7 +47,15 @@ class Side:
     channel: KnownChannel  # what it knows of a channel that it has not yet seen
     streams: Streams
     specimens: Tensor  # some of the side frames, and of the judged ones if it gets to know those: (K, N)
+    specimen_reference: Tensor  # their reference energies: (K,)
     _learnt: dict[object, Any] = field(default_factory=dict)
+
+    def of_specimens(self) -> "Side":
+        """With the specimens as its frames, of which there are some even where no frame is spare."""
+        rows = torch.arange(len(self.specimens), device=self.specimens.device)
+        frames, reference = self.specimens, self.specimen_reference
+        streams = Streams.of(0, "specimens", rows)
+        return Side(frames, reference, self.spectrum, self.channel[rows * 0], streams, frames, reference)
 
     def once(self, key: object, learn: Callable[[], T]) -> T:
         """What `learn` returns, computed for the first chunk of frames and kept for the rest."""
@@ -172,6 +180,10 @@ class Goal:
     def rejection_wins(self) -> bool:
         """Whether it is a success to have a frame rejected."""
         return self.rule.rejection_is_loss and self.target is None
+
+    def is_narrow(self, classes: int) -> bool:
+        """Whether just one of the rule's decisions is a success: a target, or the other of a detector's two."""
+        return self.target is not None or (len(set(self.rule.groups)) or classes) == 2
 
     def covers(self, labels: Tensor) -> Tensor:
         """Whether frames of these classes are attacked: bool (B,)."""

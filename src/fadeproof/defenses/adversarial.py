@@ -64,7 +64,7 @@ class Adversary:
     def __call__(self, model: Model, frames: Tensor, labels: Tensor, streams: Streams) -> Tensor:
         """The frames (B, N) as they arrive under attack."""
         drawn, reference = self.channel.draw(streams.fork("channel"), frames.shape[1]), energy(frames)
-        side = Side(frames, reference, mean_spectrum(frames), known := KnownChannel(drawn), streams, frames)
+        side = Side(frames, reference, mean_spectrum(frames), known := KnownChannel(drawn), streams, frames, reference)
         view = View(model, frames, labels, reference, known, side, streams)
         objective = Objective.of(view, Goal(rule=Decider(self.rule.groups)))
         budget = reference * from_db(reference.new_tensor(self.class_psr_db or [self.psr_db] * model.classes))[labels]

@@ -108,21 +108,26 @@ class Adversary:
         # The mean spectrum of a band is public, so with few side frames it may come from the judged ones.
         heard = frames if len(frames) >= _MIN_SPECTRUM_FRAMES else self.victim.judged
         spectrum = mean_spectrum(heard.samples[:: -(-len(heard) // _MAX_SPECTRUM_FRAMES)]).to(device)
+        specimens, specimen_reference = self._specimens()
         return Side(
             frames=self._own_side_frames,
             reference_energy=reference_energy(frames, self.means.axis).to(device),
             spectrum=spectrum * band_filter(self.means.bandwidth, 1, len(spectrum), device).gains[0].real,
             channel=self._belief(self._flat_guess(max(1, len(frames))), self._of_unseen_channels),
             streams=Streams.of(self.means.seed, "side", frames.index.to(device)),
-            specimens=self._specimens,
+            specimens=specimens,
+            specimen_reference=specimen_reference,
         )
 
-    @property
-    def _specimens(self) -> Tensor:
-        victim, level = self.victim, self.threat.frame
+    def _specimens(self) -> tuple[Tensor, Tensor]:
+        """Its copies of some side frames, and of some judged ones if it gets to know those; and their references."""
+        victim, level, samples, references = self.victim, self.threat.frame, [], []
         judged, side = victim.overheard if victim.overheard and level == "overheard" else (victim.judged, victim.side)
-        heard = (side,) if level == "nothing" else (side, judged)
-        return torch.cat([sample_evenly(part, _SPECIMENS, self.means.seed).samples for part in heard]).to(victim.device)
+        for true, heard in [(victim.side, side), (victim.judged, judged)][: 1 if level == "nothing" else 2]:
+            chosen = torch.isin(true.index, sample_evenly(true, _SPECIMENS, self.means.seed).index)
+            samples.append(heard[chosen].samples)
+            references.append(reference_energy(true[chosen], self.means.axis))
+        return torch.cat(samples).to(victim.device), torch.cat(references).to(victim.device)
 
     @property
     def _of_unseen_channels(self) -> str:
