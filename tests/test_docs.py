@@ -48,7 +48,7 @@ SHRUNK = {
     "certify": {"count": 4, "effort": 0.05, "votes": 20},
     "estimate": {"frames": 8, "estimators": ["ls"]},
     "generate": {"count": 220, "snr_db": (18,)},
-    "harden": {"epochs": 1},
+    "harden": {"epochs": 3},  # one epoch of so few frames often makes a model worse, and is refused
     "stress": {"count": 4, "impairments": ["gain"]},
     "train": {"epochs": 1},
 }

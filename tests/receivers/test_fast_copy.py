@@ -245,8 +245,15 @@ def test_noise_from_outside_torch_is_not_frozen_into_the_copy():
 
 def test_a_model_is_not_blamed_for_the_rounding_of_its_copy(monkeypatch):
     monkeypatch.setattr(fast, "has_fast_bfloat16", lambda _: True)
-    monkeypatch.setattr(selfcheck, "_MIN_CORRELATION", 0.999_99)  # which only float32 reaches
-    receiver = receiver_of(lambda: Recurrent(nn.GRU))
+    monkeypatch.setattr(selfcheck, "_MIN_CORRELATION", 0.999_999)  # which only float32 reaches
+    monkeypatch.setattr(fast, "_BFLOAT16_PAYS_FROM", 0)
+    # Not a recurrent network, whose bfloat16 copy needs AVX-512.
+    receiver = receiver_of(
+        lambda: nn.Sequential(
+            nn.Conv1d(2, 12, 3), nn.Tanh(), nn.Conv1d(12, 12, 3), nn.Tanh(), nn.Conv1d(12, 4, 28), nn.Flatten()
+        )
+    )
+    assert gradient_copy(receiver, noise(16)).description == "a bfloat16 copy"
     assert not selfcheck.checked_model(receiver, noise(16), "bfloat16")[0].trusted
     model, notes = selfcheck.checked_model(receiver, noise(16), "auto")
     assert (model.trusted, model.copy.description, notes) == (True, "a float32 copy", [])
