@@ -31,6 +31,12 @@ def test_each_threat_agrees_with_the_cpu(threat):
     assert half_db(cuda, threat) == pytest.approx(half_db(cpu, threat), abs=tolerance_db)
 
 
+@pytest.mark.parametrize("threat", ["worst-case", "estimated-channel", "unknown-channel"])
+def test_a_target_agrees_with_the_cpu(threat):
+    cpu, cuda = on_both(threats=threat, target=CLASSES[0])
+    assert half_db(cuda, threat) == pytest.approx(half_db(cpu, threat), abs=0.7)
+
+
 @pytest.mark.parametrize("attack", [name for name in ATTACKS if name not in ("autoattack", "query")])
 def test_each_attack_agrees_with_the_cpu(attack):
     cpu, cuda = on_both(attacks=attack, bandwidth=0.8, psr_db=[-9, 0])
