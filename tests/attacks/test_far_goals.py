@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import fadeproof as fp
-from fadeproof.attacks.searches import min_power
+from fadeproof.attacks.searches import min_power, query
 from fadeproof.attacks.view import Goal
 from fadeproof.core.power import energy, unit
 from fadeproof.evaluation.selfcheck import MASKED
 
 import peers
-from toys import noise, view_of
+from toys import CLASSES, Wrapped, least_energy, linear, matrices, noise, view_of
 
 
 class Template(torch.nn.Module):
@@ -109,3 +109,12 @@ def test_nor_does_the_same_class_of_a_detector_with_no_target_named(far):
 def test_nor_does_it_at_two_receivers_that_are_the_same(far):
     view, target, ddn_db = far
     assert_as_strong(least_db(replace(view, others=(view,)), Goal(target)), ddn_db)
+
+
+def test_bare_decisions_get_the_search_from_afar_at_a_low_effort_too():
+    module = linear()
+    bare = Wrapped(module, after=lambda z: torch.nn.functional.one_hot(z.argmax(1), z.shape[1]).float())
+    view = replace(view_of(fp.Receiver(bare, CLASSES, "none"), noise(30)), effort=0.3)
+    optimum = least_energy(module, view.frames, view.labels, matrices(view.channel.best_guess))
+    excess_db = 10 * np.log10(energy(query(view, Goal(), None).sent).numpy() / optimum)
+    assert 0 < np.median(excess_db) < 1.5

@@ -69,3 +69,15 @@ def test_with_nothing_to_learn_a_shared_start_from_the_plan_goes_on_alone():
     view = replace(view, side=replace(view.side, specimens=heard, specimen_reference=energy(heard)), effort=0.25)
     (sent,) = spend(view, Goal(0), energy(view.frames)[None])
     assert torch.all(receiver.decide(view.frames + sent) == 0)
+
+
+@pytest.mark.parametrize("threat", ["worst-case", "unknown-channel"])
+def test_an_attack_with_gradients_and_one_without_share_nothing_that_they_learn(threat):
+    frames = tones(20).select(classes=CLASSES[1:])
+    options = {"threats": threat, "target": CLASSES[0], "effort": 0.1, "psr_db": [0, 4, 8, 12]}
+    first, second = (
+        worst_case(trained_cnn(), frames, attacks=order, **options)
+        for order in (["query", "min-power"], ["min-power", "query"])
+    )
+    for attack in ("query", "min-power"):
+        assert first.curve(threat, attack)["acac"] == second.curve(threat, attack)["acac"]

@@ -36,7 +36,8 @@ def decoys(view: View, objective: Objective) -> Tensor:
     lacking = view.rows[(margins(logits) > 0).sum(0) < _DECOYS]
     goals = {tuple(wanted): row for row, wanted in zip(lacking, objective.wanted[lacking].tolist(), strict=True)}
     for wanted, row in goals.items():
-        made, scores = view.side.once(("made up", receiver, wanted), partial(_made_up, view, objective[row[None]]))
+        key = "made up", receiver, view.model.trusted, wanted
+        made, scores = view.side.once(key, partial(_made_up, view, objective[row[None]]))
         signals, logits = torch.cat([signals, made]), torch.cat([logits, scores])
     return signals[margins(logits).topk(min(_DECOYS, len(signals)), 0).indices]
 

@@ -41,7 +41,8 @@ def pca(view: View, goal: Goal, budgets: Tensor) -> Tensor:
 def universal(view: View, goal: Goal, budgets: Tensor) -> Tensor:
     """A waveform trained over side frames, channel draws and whatever of the timing is unknown."""
     levels_db = view.levels_db(budgets)
-    return _sent(view, view.side.once(("universal", goal, *levels_db), partial(_train, view, goal, levels_db)), budgets)
+    key = "universal", view.model.trusted, goal, *levels_db  # `query` has the same side, but no gradients
+    return _sent(view, view.side.once(key, partial(_train, view, goal, levels_db)), budgets)
 
 
 def shared_start(view: View, goal: Goal, budgets: Tensor) -> Tensor | None:

@@ -19,7 +19,7 @@ from fadeproof.core.power import energy, norm, scaled, unit, with_energy
 
 _SUBSTITUTE_SHARE = 0.25  # of the frame's energy
 _FAINT, _FAR, _CREEP_FROM = 0.03, 0.16, (0.1, 0.25)  # of the reference length
-_MANY = 1 / 3  # of the frames; more at an effort under 1, whose waveforms are longer
+_MANY = 1 / 3  # of the frames; up to twice that at an effort under 1, whose waveforms are longer
 _FAR_TURNS, _FAR_TURNS_IF_RECURRENT, _FAR_SOFTNESS = 120, 200, 0.35
 _WIDEST, _WIDEST_FROM_SCORES = 0.3, 1.0  # of the reference length; most of a step along an estimate cancels later
 _CREEP_TURNS = 0.7  # the share of the turns in which a creeping try grows to the reference length
@@ -46,7 +46,7 @@ def is_far(view: View, objective: Objective, sent: Tensor) -> Tensor:
     """
     is_long, wanted = longer_than(_FAR, view, sent), objective.wanted.sum(1)
     is_choosy = (wanted == 1) | (wanted < view.model.classes - 1)
-    return is_long & (is_choosy | (is_long.float().mean() >= _MANY / min(1, view.effort)))
+    return is_long & (is_choosy | (is_long.float().mean() >= _MANY / min(1, max(0.5, view.effort))))
 
 
 def from_afar(view: View, goal: Goal, gradient: Gradient, *tries: Try) -> Tensor:

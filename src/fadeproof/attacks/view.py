@@ -182,7 +182,7 @@ class Goal:
         return self.rule.rejection_is_loss and self.target is None
 
     def is_narrow(self, classes: int) -> bool:
-        """Whether just one of the rule's decisions is a success: a target, or the other of a detector's two."""
+        """Whether just one class or group is a success: a target, or the other of a detector's two."""
         return self.target is not None or (len(set(self.rule.groups)) or classes) == 2
 
     def covers(self, labels: Tensor) -> Tensor:
