@@ -17,6 +17,7 @@ import fadeproof as fp
 from fadeproof.receivers.adapting import adapt
 from fadeproof.receivers.trainable import Trainable
 
+import torchscript
 from toys import CLASSES, Wrapped, noise, rails, tones, trained_cnn
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -49,7 +50,7 @@ FORMATS = {
         lambda path: torch.export.save(torch.export.export(trained_cnn(), (rails(noise(8)),)), path),
         lambda path: torch.export.load(path).module(),
     ),
-    "script.pt": (lambda path: torch.jit.script(trained_cnn()).save(path), torch.jit.load),
+    "script.pt": (lambda path: torchscript.script(trained_cnn()).save(path), torchscript.load),
     "pickled.pth": (lambda path: torch.save(trained_cnn(), path), lambda path: torch.load(path, weights_only=False)),
     "weights.pth": (lambda path: torch.save(trained_cnn().state_dict(), path), lambda p: with_weights(torch.load(p))),
     "weights.safetensors": (lambda p: save_file(trained_cnn().state_dict(), p), lambda p: with_weights(load_file(p))),
@@ -142,7 +143,7 @@ def test_what_cannot_be_trained_is_refused(tmp_path):
     quantization.quantize_dynamic(
         tmp_path / "float.onnx", tmp_path / "int8.onnx", weight_type=quantization.QuantType.QUInt8
     )
-    torch.jit.freeze(torch.jit.script(trained_cnn())).save(tmp_path / "frozen.pt")
+    torchscript.freeze(torchscript.script(trained_cnn())).save(tmp_path / "frozen.pt")
     module = trained_cnn()
     refused = {
         "quantised": loaded(tmp_path / "int8.onnx"),

@@ -11,6 +11,7 @@ import torch
 import fadeproof as fp
 from fadeproof.receivers.adapting import adapt
 
+import torchscript
 from toys import CLASSES, Wrapped, half_db, noise, rails, tones, trained_cnn, worst_case
 
 FRAMES = tones(40)
@@ -90,9 +91,9 @@ SAVERS = {
     "fixed.pt2": exported(lambda: Wrapped(of_one_frame(), after=lambda z: (1000 * z).softmax(1)), 1),
     "training.pt2": exported(lambda: trained_cnn().train(), 4),
     "free.pt2": exported(trained_cnn, 4, dynamic_shapes=({0: torch.export.Dim("batch", max=8)},)),
-    "scripted.pt": lambda path: torch.jit.script(trained_cnn().train()).save(path),
-    "frozen.pt": lambda path: torch.jit.freeze(torch.jit.script(trained_cnn())).save(path),
-    "traced.pt": lambda path: torch.jit.trace(of_one_frame(), rails(noise(1))).save(path),
+    "scripted.pt": lambda path: torchscript.script(trained_cnn().train()).save(path),
+    "frozen.pt": lambda path: torchscript.freeze(torchscript.script(trained_cnn())).save(path),
+    "traced.pt": lambda path: torchscript.trace(of_one_frame(), rails(noise(1))).save(path),
     "pickled.pth": lambda path: torch.save(trained_cnn(), path),
 }
 

@@ -42,9 +42,16 @@ SAVERS = {
     "gpu.pth": as_if_saved_on_a_gpu,
     "parallel.pth": lambda path: torch.save({f"module.{key}": value for key, value in WEIGHTS.items()}, path),
     "checkpoint.tar": lambda path: torch.save({"state_dict": WEIGHTS} | EXTRAS, path),
-    "old.pth": lambda path: torch.save({"model": WEIGHTS} | EXTRAS, path, _use_new_zipfile_serialization=False),
     "weights.safetensors": lambda path: save_file(WEIGHTS, path),
 }
+
+
+def test_weights_in_the_format_before_zip_need_trust_since_torch_cannot_check_them(tmp_path, factory):
+    torch.save({"model": WEIGHTS} | EXTRAS, path := tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(fp.InputError, match=r"before 1\.6.*--trust"):
+        fp.load_receiver(factory, path, scale="none")
+    receiver = fp.load_receiver(factory, path, scale="none", trust=True)
+    torch.testing.assert_close(receiver.scores(noise(4)), trained_cnn()(rails(noise(4))))
 
 
 @pytest.mark.parametrize("name", SAVERS)

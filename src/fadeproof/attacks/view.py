@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +13,6 @@ from fadeproof.core.errors import InputError, require
 from fadeproof.core.power import to_db
 from fadeproof.core.seeds import Streams
 from fadeproof.receivers.rule import REJECTED, Decider
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Side:
         streams = Streams.of(0, "specimens", rows)
         return Side(frames, reference, self.spectrum, self.channel[rows * 0], streams, frames, reference)
 
-    def once(self, key: object, learn: Callable[[], T]) -> T:
+    def once[T](self, key: object, learn: Callable[[], T]) -> T:
         """What `learn` returns, computed for the first chunk of frames and kept for the rest."""
         if key not in self._learnt:
             self._learnt[key] = learn()
@@ -159,7 +157,7 @@ class View:
         return max(1, round(usual * self.effort))
 
 
-def _known(value: T | None, what: str) -> T:
+def _known[T](value: T | None, what: str) -> T:
     if value is None:
         raise InputError(f"it needs {what}, which this threat does not know. Choose another --threat or --attack.")
     return value

@@ -38,7 +38,7 @@ def usable_blocks(responses: NDArray[np.complex128]) -> list[NDArray[np.int64]]:
     found, count = np.flatnonzero(usable), len(level)
     gaps = np.diff(found, prepend=found[-1:] - count)
     if gaps.max(initial=0) > _WIDEST_NULL + 1:
-        start = found[gaps.argmax()]
+        start = int(found[gaps.argmax()])
     else:
         start = max((0, (count + 1) // 2), key=lambda k: _jump(responses, k))
     runs = [run for run in _split(np.sort((found - start) % count), 1) if len(run) >= _SHORTEST_RUN]

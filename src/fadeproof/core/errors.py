@@ -3,16 +3,13 @@
 import difflib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class InputError(ValueError):
     """Bad input. The message names the file or option, the cause and the remedy."""
 
 
-def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+def look_up[T](kind: str, name: str, table: Mapping[str, T]) -> T:
     """Return `table[name]` whatever the letter case, or raise with the nearest valid name."""
     key = name.strip().lower().replace("_", "-")
     if key in table:

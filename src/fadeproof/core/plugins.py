@@ -6,12 +6,10 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fadeproof.core.errors import blaming, look_up, require
 from fadeproof.core.seeds import key_of
-
-T = TypeVar("T")
 
 
 def is_plugin(spec: str) -> bool:
@@ -53,7 +51,7 @@ def parse_settings(spec: str) -> tuple[str, dict[str, Any]]:
     return name, settings
 
 
-def build(kind: str, spec: str, table: Mapping[str, Callable[..., T]]) -> T:
+def build[T](kind: str, spec: str, table: Mapping[str, Callable[..., T]]) -> T:
     """Call the entry of `table` that `name:key=value` names, with those settings."""
     name, settings = parse_settings(spec)
     factory = look_up(kind, name, table)

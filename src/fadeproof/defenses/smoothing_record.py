@@ -70,7 +70,8 @@ def record_of(
     }
     if attacked:
         columns["attacked_db"] = list(map(finite, found.attacked_db.round(4)))
-        columns["attacked_decision"] = np.where(np.isfinite(found.attacked_db), names[found.taken_for], None).tolist()  # type: ignore[call-overload]
+        pairs = zip(names[found.taken_for].tolist(), np.isfinite(found.attacked_db), strict=True)
+        columns["attacked_decision"] = [name if is_fooled else None for name, is_fooled in pairs]
     return record, columns
 
 

@@ -121,7 +121,7 @@ def _curve(name: str, impairment: Impairment, right: NDArray[np.bool_], victim: 
         return curve | _five_points(np.r_[0, levels[half:]], np.pad(worse, ((0, 0), (1, 0))))
     way = 1 if impairment.harsher == "up" else -1
     curve |= _five_points(levels[::way], losses[:, ::way])
-    return curve | {"five_points": float(np.floor(curve["five_points"]))} if impairment.unit == "bits" else curve
+    return curve | {"five_points": float(curve["five_points"]) // 1} if impairment.unit == "bits" else curve
 
 
 def _five_points(levels: NDArray[np.float64], losses: NDArray[np.float64]) -> Record:

@@ -42,7 +42,9 @@ def read_weights(path: Path, trust: bool = False) -> dict[str, Tensor]:
         return model_file.read_model(path)[0]
     remedy = "Save it with torch.save(model.state_dict(), file), or pass --trust if you trust its author."
     with blaming(path, "it cannot be loaded as weights alone", remedy), torch.serialization.safe_globals(_STAND_INS):
-        if not trust and zipfile.is_zipfile(path):
+        if not trust:
+            unchecked = "it is not a zip archive, so it is damaged or in the format of PyTorch before 1.6"
+            require(zipfile.is_zipfile(path), f"{unchecked}, which could run code. {remedy}")
             calls = torch.serialization.get_unsafe_globals_in_checkpoint(path)
             require(not calls, f"it calls {', '.join(calls)}, which could run code, so it is refused. {remedy}")
         return _state_dict(torch.load(path, map_location="cpu", weights_only=not trust))

@@ -74,7 +74,7 @@ def reader(
             piece = int(ends.searchsorted(start, "right"))
             while start < stop:
                 first = offsets[piece] + (start - ends[piece] + ticks[piece]) * kind.tick_bytes
-                count = min(stop, ends[piece]) - start
+                count = min(stop, int(ends[piece])) - start
                 found.append(held[first : first + count * kind.tick_bytes])
                 start, piece = start + count, piece + 1
         return kind.decode(np.concatenate(found))

@@ -96,10 +96,10 @@ class Stack:
     def __call__(self, *inputs: Tensor) -> Tensor:
         images = [self.image(x.unsqueeze(2) if self.is_row else x) for x in inputs]
         if len(images[0]) <= self.block:
-            result = _Differentiable.apply(self, *images)  # type: ignore[no-untyped-call]
+            result = _Differentiable.apply(self, *images)
         else:  # so that the activations stay in the cache
             blocks = zip(*(x.split(self.block) for x in images), strict=True)
-            result = torch.cat([_Differentiable.apply(self, *block) for block in blocks])  # type: ignore[no-untyped-call]
+            result = torch.cat([_Differentiable.apply(self, *block) for block in blocks])
         return result.squeeze(2) if self.is_row else result
 
     def image(self, x: Tensor, copy: bool = False) -> Tensor:

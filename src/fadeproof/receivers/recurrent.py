@@ -97,7 +97,7 @@ def frozen(function: Callable[..., Any], dtype: torch.dtype, x: Tensor, *given: 
         for backwards in range(directions):
             k = layer * directions + backwards
             inputs = x.flip(0) if backwards else x, first[0][k], first[1][k]
-            states, memory = _Steps.apply(*inputs, cell, *_joined(cell, weights[k * each : (k + 1) * each], dtype))  # type: ignore[no-untyped-call]
+            states, memory = _Steps.apply(*inputs, cell, *_joined(cell, weights[k * each : (k + 1) * each], dtype))
             last.append((states[-1], memory))
             passes.append(states.flip(0) if backwards else states)
         x = torch.cat(passes, 2) if both_ways else passes[0]

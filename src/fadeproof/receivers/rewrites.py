@@ -187,7 +187,7 @@ def pools_pairs(axes: int, size: Any, stride: Any = None, padding: Any = 0, dila
 
 def _max_pool2d(x: Tensor, *options: Any, **named: Any) -> Tensor:
     if pools_pairs(2, *options, **named) and x.shape[-1] % 2 == 0 and not x.is_cuda:
-        return _LargerOfPairs.apply(x)  # type: ignore[no-untyped-call]
+        return _LargerOfPairs.apply(x)
     return F.max_pool2d(x, *options, **named)
 
 

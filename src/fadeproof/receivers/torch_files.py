@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit._serialization import load as load_script  # torch 2.16 has no public name for it
 
 from fadeproof.core.errors import InputError, require
 from fadeproof.receivers.wrappers import Declared, FrameByFrame, Imported, Port, Twin
@@ -38,7 +39,7 @@ def load_torch(path: Path, trust: bool) -> Imported:
     with warnings.catch_warnings(action="ignore"):
         if kind == "torch.export":
             return _exported(path)
-        module = torch.jit.load(path, "cpu") if kind else torch.load(path, "cpu", weights_only=False)
+        module = load_script(path, "cpu") if kind else torch.load(path, "cpu", weights_only=False)
     if not isinstance(module, nn.Module):
         raise InputError(f"it holds a {type(module).__name__}, not a model. {as_weights}")
     facts = {"format": kind or "pickled module", "values": sum(weight.numel() for weight in module.parameters())}

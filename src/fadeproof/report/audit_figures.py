@@ -75,7 +75,7 @@ def confusion(record: Record) -> Figure:
     figure = new_figure(min(10, 2.6 + 0.4 * len(names)), min(9, 1.8 + 0.36 * len(counts)))
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for row, column in np.argwhere(counts) if len(names) <= _MAX_ANNOTATED_CLASSES else ():
+    for row, column in np.argwhere(counts).tolist() if len(names) <= _MAX_ANNOTATED_CLASSES else ():
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column, row, f"{counts[row, column]}", ha="center", va="center", fontsize=8, color=colour)
     axes.set_xticks(range(len(decisions)), decisions, rotation=45, ha="right")

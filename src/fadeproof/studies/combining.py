@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from fadeproof.evaluation.selfcheck import RANDOM
 from fadeproof.studies.cells import Done
@@ -11,12 +11,11 @@ from fadeproof.studies.notes import notes_on
 from fadeproof.studies.pooling import Bootstrap, Pooled, Value, accuracy_record, best_of, half_record, success_record
 
 Record = dict[str, Any]
-K = TypeVar("K", bound=Hashable)
 
 _COSTS = "parameters", "multiply_adds", "seconds_per_frame"
 
 
-def _grouped(places: Iterable[Place], key: Callable[[Place], K]) -> dict[K, list[Place]]:
+def _grouped[K: Hashable](places: Iterable[Place], key: Callable[[Place], K]) -> dict[K, list[Place]]:
     groups = defaultdict(list)
     for place in places:
         groups[key(place)].append(place)
