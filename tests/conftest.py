@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 from typer.testing import CliRunner
 
+from fadeproof.attacks import slow_search
 from fadeproof.cli import app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -23,6 +24,15 @@ def public_data():
     if not folder.is_dir():
         _skip_outside_ci(f"no test data at {folder}: set FADEPROOF_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="module")
+def short_far_search():
+    """For tests of anything but its strength: most frames of a toy are far, so that search takes most of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slow_search, "_FAR_TURNS", 20)
+        patch.setattr(slow_search, "_FAR_TURNS_IF_RECURRENT", 20)
+        yield
 
 
 @pytest.fixture(scope="session")

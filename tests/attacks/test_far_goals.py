@@ -108,7 +108,8 @@ def test_nor_does_the_same_class_of_a_detector_with_no_target_named(far):
 
 def test_nor_does_it_at_two_receivers_that_are_the_same(far):
     view, target, ddn_db = far
-    assert_as_strong(least_db(replace(view, others=(view,)), Goal(target)), ddn_db)
+    some = view[view.rows[::3]]
+    assert_as_strong(least_db(replace(some, others=(some,)), Goal(target)), ddn_db[::3])
 
 
 def test_bare_decisions_get_the_search_from_afar_at_a_low_effort_too():

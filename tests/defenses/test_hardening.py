@@ -26,6 +26,8 @@ from fadeproof.receivers.rule import Decider
 
 from toys import CLASSES, SAMPLES, linear, noise, rails, tones, trained_cnn
 
+pytestmark = pytest.mark.usefixtures("short_far_search")
+
 STORED = Path(__file__).parents[1] / "stored"
 QUICK = {"psr_db": -8, "epochs": 2, "impairments": "none"}
 

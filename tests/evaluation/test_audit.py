@@ -23,6 +23,8 @@ from toys import (
     worst_case,
 )
 
+pytestmark = pytest.mark.usefixtures("short_far_search")
+
 FRAMES = tones(60)
 THREATS = ["worst-case", "unknown-channel", "jammer"]
 

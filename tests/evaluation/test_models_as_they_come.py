@@ -12,6 +12,8 @@ from fadeproof.core.seeds import seeded
 
 from toys import CLASSES, Wrapped, half_db, linear, noise, own_labels, tones, trained_cnn, worst_case
 
+pytestmark = pytest.mark.usefixtures("short_far_search")
+
 FRAMES = tones(60)
 
 

@@ -10,6 +10,8 @@ from fadeproof.evaluation.threats import THREATS
 from pretend_gpu import pretend_gpu
 from toys import CLASSES, tones, trained_cnn
 
+pytestmark = pytest.mark.usefixtures("short_far_search")
+
 
 @pytest.fixture
 def receiver():

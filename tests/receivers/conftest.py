@@ -6,18 +6,18 @@ from toys import half_db, tones, trained_cnn, worst_case
 _LEAST_DB = "worst-case.min-power.least_db"
 
 
-@pytest.fixture(scope="session")
-def plain():
+@pytest.fixture(scope="module")
+def plain(short_far_search):
     """The worst case of the small CNN as a torch module, on 40 tones."""
     return worst_case(trained_cnn(), tones(40))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def plain_db(plain):
     return half_db(plain)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def assert_as_the_module(plain):
     """Check an audit of the same network in another form, frame by frame.
 

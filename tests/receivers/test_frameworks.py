@@ -14,6 +14,8 @@ from fadeproof.receivers.adapting import adapt
 import torchscript
 from toys import CLASSES, Wrapped, half_db, noise, rails, tones, trained_cnn, worst_case
 
+pytestmark = pytest.mark.usefixtures("short_far_search")
+
 FRAMES = tones(40)
 TENSORFLOW = Path(__file__).with_name("tensorflow")
 CPU = torch.device("cpu")

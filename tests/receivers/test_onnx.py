@@ -20,6 +20,8 @@ from fadeproof.receivers.onnx.graph import TorchGraph
 
 from toys import CLASSES, Wrapped, half_db, noise, rails, tones, trained_cnn
 
+pytestmark = pytest.mark.usefixtures("short_far_search")
+
 FRAMES = tones(40)
 CPU = torch.device("cpu")
 
