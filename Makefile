@@ -1,5 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+# Modules are compiled as they are first imported, which must then happen once and not in every process.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lock bundled-model
 
