@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from fadeproof.attacks import slow_search
 from fadeproof.cli import app
+from fadeproof.report import figures
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -24,6 +25,15 @@ def public_data():
     if not folder.is_dir():
         _skip_outside_ci(f"no test data at {folder}: set FADEPROOF_TEST_DATA")
     return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shipped_style():
+    """The figures' real style. Other tests draw glyphs instead, as embedding a font takes much of a report's time."""
+    style = dict(figures._STYLE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(figures._STYLE, "pdf.fonttype", 3)
+        yield style
 
 
 @pytest.fixture(scope="module")

@@ -28,7 +28,7 @@ def test_a_good_estimate_reaches_a_distant_target_nearly_as_often_as_the_true_ch
 
 
 def test_knowing_the_frame_never_makes_a_loud_target_harder_to_reach():
-    result = bundled(["unknown-channel", "universal"], target="BPSK", psr_db=[10, 12, 14, 16], count=66)
+    result = bundled(["unknown-channel", "universal"], target="BPSK", psr_db=[10, 12, 14, 16], count=66, effort=0.4)
     knowing, ignorant = (np.mean(result.curve(name)["success"]) for name in ("unknown-channel", "universal"))
     assert knowing > ignorant - 0.03 > 0.5
 
