@@ -15,8 +15,10 @@ test: .venv/installed
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-.venv/installed: requirements.lock pyproject.toml .python-version
+.venv/pyvenv.cfg: .python-version
 	$(PYTHON) -m venv --clear .venv
+
+.venv/installed: .venv/pyvenv.cfg requirements.lock pyproject.toml
 	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable '.[dev]'
 	touch $@
 
