@@ -74,8 +74,8 @@ def encode(labels: ArrayLike | Tensor, classes: ArrayLike | None) -> tuple[Tenso
         distinct, inverse = np.unique(values, return_inverse=True)
         require(len(distinct) <= MAX_CLASSES, f"its {len(distinct):,} classes are over the limit of {MAX_CLASSES:,}.")
         positions, found = merge(as_names(distinct))
-        labels = torch.tensor(match(found, names or found, "the class list"))[positions]
-        return labels[torch.from_numpy(inverse)], names or found
+        of_distinct = torch.tensor(match(found, names or found, "the class list"))[positions]
+        return of_distinct[torch.from_numpy(inverse)], names or found
     whole = values.dtype.kind in "biuf" and (values.astype(float) % 1 == 0).all()
     require(whole, "labels must be whole numbers, one-hot rows or class names.")
     codes = torch.from_numpy(values.astype(np.int64))
