@@ -107,10 +107,14 @@ class OverDraws:
     copies: int
 
     def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
+        slope, value, margin = self.each(view, objective, sent, streams)
+        return Reading(unit(slope).mean(0), value.mean(0), margin.mean(0))
+
+    def each(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
+        """The readings draw by draw: (copies, B, ...)."""
         rows, streams = view.rows.repeat(self.copies), streams.repeat(self.copies)
         drawn = view[rows].drawn(streams)
-        slope, value, margin = of_copies(Usable(probes=4)(drawn, objective[rows], sent[rows], streams), self.copies)
-        return Reading(unit(slope).mean(0), value.mean(0), margin.mean(0))
+        return of_copies(Usable(probes=4)(drawn, objective[rows], sent[rows], streams), self.copies)
 
 
 @dataclass(frozen=True)

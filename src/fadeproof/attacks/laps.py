@@ -47,7 +47,7 @@ def raced(view: View, objective: Objective) -> Search:
     little. The effort then multiplies their number.
     """
     if view.effort < _SPRINT_BELOW:
-        return _sprint(view, objective)
+        return sprint(view, objective)
     boundaries = linearise(view, objective)
     is_wide = view.model.is_recurrent  # these gain the most from further runners
     result, unlucky = _first_lap(view, objective, boundaries, is_wide)
@@ -81,7 +81,7 @@ def _opening(view: View, objective: Objective, boundaries: Boundaries) -> tuple[
     return result, starts, inner(unit(reading.slope), boundaries.directions[0]) < _STRAIGHT
 
 
-def _sprint(view: View, objective: Objective) -> Search:
+def sprint(view: View, objective: Objective) -> Search:
     """A quick look in place of a lap: the two likeliest rivals for two turns, and then their leader alone."""
     rivals = max(_FEWEST_RIVALS, view.turns(_SPRINT_RIVALS * view.model.classes))
     result, starts, _ = _opening(view, objective, linearise(view, objective, rivals))

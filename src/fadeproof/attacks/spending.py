@@ -9,6 +9,7 @@ from fadeproof.attacks.gradients import OverDraws
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.one_for_all import shared_start
 from fadeproof.attacks.plans import plan_for, planned_budgets
+from fadeproof.attacks.triage import scout, unsure_rows
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import energy, with_energy
 
@@ -24,8 +25,8 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
 
     It plans at a few budgets, each plan starting from the last, and rescales between them. If the view is nearly
     the truth, the least-power `search` gives the direction for budgets near what it needs. Otherwise the first plan
-    starts at random, since through a zero-mean channel the mean gradient at silence is zero, and a fine plan
-    may start from a waveform that was learnt for all frames together.
+    starts from a scout's waveform or at random, since through a zero-mean channel the mean gradient at silence is
+    zero, and a fine plan may start from a waveform that was learnt for all frames together.
     """
     sent, model = view.streams.fork("start").complex_normal(view.samples), view.model
     aimed = torch.zeros_like(sent)
@@ -38,23 +39,28 @@ def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal]
     plan = plan_for(view, goal, aims and not model.is_random)
     is_in_doubt = not (model.is_surrogate or plan.aimed_reach)
     shared = shared_start(view, goal, budgets) if is_in_doubt and plan.is_fine else None
-    is_aimed = budgets < plan.aimed_reach * energy(aimed)
+    is_idle = is_aimed = budgets < plan.aimed_reach * energy(aimed)
+    if is_in_doubt and not plan.is_fine:  # a narrow goal needs even the plans that miss it, as steps on the way
+        scouted = scout(view, goal, budgets[0])
+        sent, is_idle = torch.where(scouted.floor[:, None] > 0, scouted.sent, sent), budgets < scouted.floor
     objective, waveforms = Objective.of(view, goal, _SOFTNESS), with_energy(sent, budgets)
     levels_db, last_db = view.levels_db(budgets), -torch.inf
     for planned, served in planned_budgets(levels_db, plan.reach_db):
-        if len(rows := view.rows[~is_aimed[served[-1]]]):
-            part, aim, budget = view[rows].forked("plan", planned), objective[rows], budgets[planned, rows]
-            last = with_energy(sent[rows], budget)
-            start = last if shared is None else _better_of(part, aim, last, shared[planned], budget)
-            sent[rows] = plan.improve(part, aim, start, budget, levels_db[planned] - last_db)
-            last_db = levels_db[planned]
-            waveforms[served] = torch.where(
-                is_aimed[served, :, None], waveforms[served], with_energy(sent, budgets[served])
-            )
-            # The plan may have moved to a waveform that needs its whole budget, so well below that the last competes.
-            low = [k for k in served if levels_db[k] < levels_db[planned] - plan.reach_db / 2]
-            if is_in_doubt and low and served[0]:
-                waveforms[low] = with_energy(_better_of(part, aim, last, sent, budgets[low[-1]]), budgets[low])
+        rows, last, own = view.rows[~is_idle[served[-1]]], sent.clone(), view.forked("plan", planned)
+        if len(rows):
+            gap_db, last_db = levels_db[planned] - last_db, levels_db[planned]
+            rows = rows[unsure_rows(own[rows], objective[rows], last[rows], budgets[served][:, rows], plan.sure_draws)]
+        if len(rows):
+            part, aim, budget = own[rows], objective[rows], budgets[planned, rows]
+            start = with_energy(last[rows], budget)
+            start = start if shared is None else _better_of(part, aim, start, shared[planned, rows], budget)
+            sent[rows] = plan.improve(part, aim, start, budget, gap_db)
+        waveforms[served] = waveforms[served].where(is_aimed[served, :, None], with_energy(sent, budgets[served]))
+        # The plan may have moved to a waveform that needs its whole budget, so well below that the last competes.
+        low = [k for k in served if levels_db[k] < levels_db[planned] - plan.reach_db / 2]
+        if len(rows) and is_in_doubt and low and served[0]:
+            last[rows] = _better_of(part, aim, last[rows], sent[rows], budgets[low[-1], rows])
+            waveforms[low] = with_energy(last, budgets[low])
     if not model.is_random:
         _back_off(view, objective, waveforms, aimed, ~is_aimed & (budgets >= _BACKED_OFF**2 * energy(aimed)))
     return waveforms
