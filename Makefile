@@ -3,16 +3,18 @@ BIN := .venv/bin
 # Modules are compiled as they are first imported, which must then happen once and not in every process.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lock bundled-model
+.PHONY: demo lint test lock bundled-model
 
 demo: .venv/installed
 	$(BIN)/fadeproof audit
 
-test: .venv/installed
+lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --num-workers auto
 	$(BIN)/lint-imports
+
+test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 .venv/pyvenv.cfg: .python-version
@@ -24,7 +26,7 @@ test: .venv/installed
 
 # Pin what is installed now. torch's local suffix (+cpu) is not on PyPI, so it is dropped.
 lock:
-	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+	$(BIN)/pip freeze --exclude-editable --exclude uv | sed 's/+cpu$$//' > requirements.lock
 
 # About 10 minutes on two cores.
 bundled-model: .venv/installed
