@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from fadeproof.attacks import slow_search
 from fadeproof.cli import app
+from fadeproof.evaluation import surrogates
 from fadeproof.report import figures
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -43,6 +44,18 @@ def short_far_search():
         patch.setattr(slow_search, "_FAR_TURNS", 20)
         patch.setattr(slow_search, "_FAR_TURNS_IF_RECURRENT", 20)
         yield
+
+
+@pytest.fixture
+def short_surrogate_training(monkeypatch):
+    """For tests of anything but how well a surrogate imitates."""
+    monkeypatch.setattr(surrogates, "_STEPS", 40)
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """For tests that never look at a figure: rendering is most of a small run's time, and each report has its test."""
+    monkeypatch.setattr("fadeproof.report.page.save_figures", lambda figures, folder: dict.fromkeys(figures, b""))
 
 
 @pytest.fixture(scope="session")

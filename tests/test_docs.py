@@ -27,7 +27,6 @@ import typer
 import fadeproof as fp
 from fadeproof.cli import app
 from fadeproof.core.seeds import seeded
-from fadeproof.report import page as report_page
 
 from toys import noise, rails
 
@@ -105,14 +104,12 @@ def stand_ins(tmp_path_factory):
 
 
 @pytest.fixture
-def small(stand_ins, tmp_path, monkeypatch):
+def small(stand_ins, tmp_path, monkeypatch, unrendered, short_surrogate_training):
     """Work among the stand-ins with shrunk verbs, and give the names that a block may use."""
     shutil.copytree(stand_ins[0], tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for name in set(SHRUNK) & set(fp.__all__):
         monkeypatch.setattr(fp, name, shrunk(getattr(fp, name), SHRUNK[name]))
-    # Rendering is most of a small run's time, and each report has a test of its own.
-    monkeypatch.setattr(report_page, "save_figures", lambda figures, folder: dict.fromkeys(figures, b""))
     with contextlib.chdir(tmp_path):
         yield dict(stand_ins[1])
 

@@ -87,6 +87,7 @@ def test_bad_responses_are_refused(tmp_path, rows, settings, message):
 
 
 @pytest.mark.parametrize("spec", ["tdl-c:delay_spread_s=300e-9", "{folder}/csi.npy", "{folder}/rays.npz"])
+@pytest.mark.usefixtures("unrendered")
 def test_the_audit_takes_tdl_responses_and_paths(cli, tmp_path, spec):
     np.save(tmp_path / "csi.npy", capture())
     np.savez(tmp_path / "rays.npz", gains=[1, 0.5j], delays_s=[0, 2.5e-7])

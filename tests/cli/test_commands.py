@@ -83,6 +83,7 @@ def test_the_command_on_the_page_repeats_the_run(cli, own_run, tmp_path):
         assert (tmp_path / name).read_bytes() == (out / name).read_bytes()
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_generate_train_inspect_audit(cli, tmp_path):
     data, model = tmp_path / "data.npz", tmp_path / "model.safetensors"
     cli("generate", "--out", data, "--frames", 1100, "--snr", "16:18", "--samples", 32)
@@ -109,6 +110,7 @@ def test_generate_train_inspect_audit(cli, tmp_path):
     assert record["channel"] == "Rician(k_factor=9, per_sample=False)"
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_users_own_attack_and_channel_from_a_file(cli, own_model, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import fadeproof as fp\n"

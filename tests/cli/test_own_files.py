@@ -39,6 +39,7 @@ def run(cli, folder, data, model, *words, status=0):
     return result.output, None if status else json.loads((folder / "out" / "results.json").read_text())
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_captures_are_audited_and_the_perturbations_written_as_sigmf(cli, folder):
     printed, record = run(
         cli,
@@ -78,6 +79,7 @@ def test_with_no_labels_the_scale_is_asked_for_and_no_accuracy_is_claimed(cli, f
     assert "own decision changes. Its clean decisions are c 100%" in printed
 
 
+@pytest.mark.usefixtures("unrendered", "short_surrogate_training")
 def test_a_model_without_gradients_gets_the_threats_that_need_none(cli, folder):
     printed, record = run(
         cli, folder, "captures", "scores", "--scale", "unit-power", "--decisions", 256, "--psr", "-10:0:10"

@@ -170,6 +170,7 @@ def test_bad_input(frames, options, message):
         fp.harden(receiver(), frames, **options)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_killed_command_goes_on_to_the_same_weights(tmp_path, cli):
     data, model = tmp_path / "frames.npz", STORED / "model-1.safetensors"
     fp.save(data, fp.generate(660, snr_db=[18], samples=16))
@@ -246,6 +247,7 @@ def test_a_run_goes_on_from_within_an_epoch_and_from_a_checkpoint_of_format_1(tm
         fitted(tmp_path / "torn")
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_the_command_in_the_report_does_not_turn_the_default_budgets_into_one(tmp_path, cli):
     fp.save(data := tmp_path / "frames.npz", tones(500))
     fp.train(tones(500), epochs=4).save(model := tmp_path / "model.safetensors")

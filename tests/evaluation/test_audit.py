@@ -71,6 +71,7 @@ def test_more_knowledge_needs_less_power(usual):
     assert [curve["threat"] for curve in usual.record["curves"] if curve["headline"]] == THREATS
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_every_curve_can_be_checked_from_its_evidence_alone(usual, tmp_path):
     usual.save(tmp_path)
     module, record = trained_cnn(), json.loads((tmp_path / "results.json").read_text())

@@ -117,6 +117,7 @@ def test_a_given_surrogate_is_matched_by_class_name():
     assert half_db(result, "surrogate") == pytest.approx(half_db(result, "estimated-channel"), abs=1)
 
 
+@pytest.mark.usefixtures("short_surrogate_training")
 def test_a_trained_surrogate_asks_for_exactly_the_stated_number_of_decisions():
     def asked(decisions):
         sizes = []
@@ -163,6 +164,7 @@ def test_with_few_frames_some_are_given_up_to_learn_from_and_the_run_says_so():
 
 
 @pytest.mark.parametrize("attack", ["min-power", "fgsm", "pgd", "fta", "inversion", "pca", "noise", "tone"])
+@pytest.mark.usefixtures("unrendered")
 def test_a_bandwidth_limit_holds_for_any_attack_at_full_power(attack, tmp_path):
     audit(threats="worst-case", attacks=attack, bandwidth=0.25, psr_db=[10], count=10, evidence=True).save(tmp_path)
     file = np.load(tmp_path / "evidence" / f"worst-case.{attack}.npz")
@@ -213,6 +215,7 @@ def test_two_networks_cost_more_than_one_and_about_the_sum_of_both():
     assert both.curve("worst-case", "min-power")["success"][-1] == 1
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_metrics_agree_with_the_evidence(tmp_path):
     result = audit(attacks="fgsm", psr_db=[-8], evidence=True)
     result.save(tmp_path)

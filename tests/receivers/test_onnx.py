@@ -185,6 +185,7 @@ QUANTISERS = {
 
 
 @pytest.mark.parametrize("kind", QUANTISERS)
+@pytest.mark.usefixtures("unrendered")
 def test_an_int8_model_is_judged_frame_by_frame_and_is_no_safer(tmp_path, plain_db, kind):
     QUANTISERS[kind](export(trained_cnn(), tmp_path / "float.onnx"), path := tmp_path / "int8.onnx")
     receiver = fp.load_receiver(path, classes=CLASSES, scale="unit-power")
@@ -261,6 +262,7 @@ def test_a_missing_extra_names_its_command(tmp_path, monkeypatch):
         fp.load_receiver(path)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_the_public_model_as_typed(cli, public_data, tmp_path):
     model = public_data / "model-onnx-cgd-10a" / "cgd_model_10a.onnx"
     words = "--snr", "10:18", "--model", model, "--threat", "worst-case", "--frames", 256, "--out", tmp_path
