@@ -1,4 +1,4 @@
-"""A target, or a detector's other class, under imperfect knowledge. More knowledge bounds a curve, and less too."""
+"""Goals that few waveforms meet, under imperfect knowledge. More knowledge bounds a curve, and less too."""
 
 from dataclasses import replace
 
@@ -33,6 +33,12 @@ def test_knowing_the_frame_never_makes_a_loud_target_harder_to_reach():
     assert knowing > ignorant - 0.03 > 0.5
 
 
+def test_an_adversary_with_the_model_beats_a_jammer_at_a_wrong_class_that_is_accepted():
+    rule = fp.Rule(reject_below=0.99, rejection="safe")
+    result = bundled(["unknown-channel", "jammer"], rule=rule, psr_db=[8], count=44, effort=0.25)
+    assert result.curve("unknown-channel")["success"][0] > result.curve("jammer")["success"][0] + 0.1
+
+
 @pytest.mark.parametrize(
     ("goal", "classes", "is_narrow"),
     [
@@ -41,9 +47,11 @@ def test_knowing_the_frame_never_makes_a_loud_target_harder_to_reach():
         (Goal(1), 5, True),
         (Goal(rule=Decider((0, 0, 2, 2))), 4, True),
         (Goal(rule=Decider((0, 0, 2, 3))), 4, False),
+        (Goal(rule=Decider(reject_below=0.9)), 4, False),
+        (Goal(rule=Decider(reject_below=0.9, rejection_is_loss=False)), 4, True),
     ],
 )
-def test_a_goal_is_narrow_where_one_decision_meets_it(goal, classes, is_narrow):
+def test_a_goal_is_narrow_where_few_waveforms_meet_it(goal, classes, is_narrow):
     assert goal.is_narrow(classes) == is_narrow
 
 

@@ -158,10 +158,12 @@ class OverSideFrames:
     """
 
     batch: int
+    aims: Tensor | None = None  # the one class that each waveform makes for: (W,)
 
     def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
         streams = streams[:1].repeat(self.batch * len(sent))
         rows = streams.fork("frame").integers(len(view))[:, 0]
         waveforms = scaled(sent.repeat(self.batch, 1), view.reference_energy[rows].sqrt())
-        readings = of_copies(OverDraws(1)(view[rows], objective[rows], waveforms, streams), self.batch)
+        aim = objective[rows] if self.aims is None else objective[rows].towards(self.aims.repeat(self.batch))
+        readings = of_copies(OverDraws(1)(view[rows], aim, waveforms, streams), self.batch)
         return Reading(*(part.mean(0) for part in readings))

@@ -26,6 +26,8 @@ _OPENING = Course(behind=(1.8, 1.3, 1.1), swing=(0.7, 0.5), slack=(0.13, 0.13))
 _BRISK = Course(behind=(1.7, 1.3, 1.12, 1.04, 1, 1), swing=(0.8, 0.11), slack=(0.13, 0))
 _WIDE = Course(behind=(2, 1.5, 1.25, 1.12, 1.05, 1, 1, 1), swing=(0.85, 0.11), slack=(0.13, 0), momentum=0.4)
 _PATIENT = Course((9, 3, 1.8, 1.5, 1.3, 1.2, 1.1, 1.05, 1.02, 1, 1), swing=(0.85, 0.11), slack=(0.13, 0), momentum=0.45)
+_AIMED = _PATIENT._replace(aimed_stages=len(_PATIENT.behind))
+_MOST_AIMED = 10  # rivals
 _SPRINT_BELOW = 0.75  # an effort
 _SPRINT_RIVALS, _FEWEST_RIVALS = 0.8, 3  # the share of the classes that is linearised, times the effort
 _SPRINT_TURNS, _FEWEST_TURNS = 22, 8  # times the effort; with fewer, many frames are left to the slow search
@@ -51,6 +53,9 @@ def raced(view: View, objective: Objective) -> Search:
     boundaries = linearise(view, objective)
     is_wide = view.model.is_recurrent  # these gain the most from further runners
     result, unlucky = _first_lap(view, objective, boundaries, is_wide)
+    if objective.needs_any_sure_class:  # free runners all end at the nearest class
+        nearest = boundaries.ranked(0, min(_MOST_AIMED, len(boundaries.rivals)))
+        race(view, objective, from_inside(view, objective, nearest), _AIMED, result)
 
     def gain_db(over: Tensor) -> float:
         return float((2 * to_db(over / result.best_length)).nan_to_num(0).clamp(0, _MOST_GAIN_DB).mean())

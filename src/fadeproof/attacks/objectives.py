@@ -33,6 +33,11 @@ class Objective:
     def __getitem__(self, rows: Tensor | slice) -> "Objective":
         return replace(self, wanted=self.wanted[rows], up=self.up[rows], others=tuple(o[rows] for o in self.others))
 
+    @property
+    def needs_any_sure_class(self) -> bool:
+        """As `Goal.needs_any_sure_class`."""
+        return False
+
     def towards(self, rival: Tensor) -> "Objective":
         """The same goal, pursued through one wanted class (B,) a frame."""
         return replace(self, up=torch.zeros_like(self.up).scatter(1, rival[:, None], True))
@@ -67,6 +72,10 @@ class Thresholded(Objective):
     """
 
     goal: Goal = field(default_factory=Goal)
+
+    @property
+    def needs_any_sure_class(self) -> bool:
+        return self.goal.needs_any_sure_class
 
     def _sides(self, logits: Tensor, up: Tensor) -> tuple[Tensor, Tensor, float]:
         """The classes to raise, those to lower, and what the threshold adds to the log-odds between them."""

@@ -1,5 +1,6 @@
 """Attacks that need no sight of the frame: one waveform for all, learnt from side frames."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
 
@@ -12,13 +13,15 @@ from fadeproof.attacks.gradients import OverSideFrames, Usable
 from fadeproof.attacks.loop import climb
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.plans import planned_budgets
+from fadeproof.attacks.starts import reference_length
 from fadeproof.attacks.steps import OnTheSphere
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.errors import require
-from fadeproof.core.power import scaled, unit, with_energy
+from fadeproof.core.power import scaled, to_db, unit, with_energy
 
 _TRIAL_FRAMES = 512  # on which candidate waveforms are compared
 _STARTS, _STARTS_FOR_A_TARGET = 2, 6  # of each jammer
+_MOST_AIMS = 32
 _BATCH = 64
 _TURNS = 80
 _PLANS_EACH_WAY = 2  # further from the crossing, the last plan is only rescaled; no jammer shows a target's crossing
@@ -81,29 +84,47 @@ def _train(view: View, goal: Goal, levels_db: list[float]) -> Tensor:
     """Unit waveforms (budgets, N). Starts race near half success, and the winner is adapted to other budgets."""
     side, objective = _side_view(view, goal, softness=0.1)
     plans = planned_budgets(levels_db)
+    plans_db = [levels_db[planned] for planned, _ in plans]
 
-    def refine(waveforms: Tensor, plan: int, share: float, batch: int) -> Tensor:
+    def refine(waveforms: Tensor, plan: int, share: float, gradient: OverSideFrames) -> Tensor:
         turns = side.turns(share * _TURNS)
-        budget = side.reference_energy.new_full((len(waveforms),), 10 ** (levels_db[plans[plan][0]] / 10))
+        budget = side.reference_energy.new_full((len(waveforms),), 10 ** (plans_db[plan] / 10))
         step = OnTheSphere(budget, partial(eased, 0.4, 0.03, turns=turns), momentum=0.6)
-        start, fresh = with_energy(waveforms, budget), side.forked("plan", plan, batch)
-        return unit(climb(fresh, objective, OverSideFrames(batch), step, start, range(turns)))
+        start, fresh = with_energy(waveforms, budget), side.forked("plan", plan, gradient.batch)
+        return unit(climb(fresh, objective, gradient, step, start, range(turns)))
 
-    # The jammers' waveforms are the starts, so that training can only add to them.
-    count = _STARTS if goal.target is None else _STARTS_FOR_A_TARGET
-    few, ones = replace(side, streams=side.streams[:1].repeat(count)), side.reference_energy.new_ones(1, count)
-    starts = torch.cat([jammers.shaped_noise(few, goal, ones)[0], jammers.tone(few, goal, ones)[0]])
-    first = len(plans) - 1
-    while first and _success(side, objective, starts[:1], levels_db[plans[first][0]]) > 0.55:
+    starts, aims = _starts(side, goal)
+    first = _overwriting_plan(side, plans_db) if goal.needs_any_sure_class else len(plans) - 1
+    while first and _success(side, objective, starts[:1], plans_db[first]) > 0.55:
         first -= 1
-    raced = refine(starts, first, 0.4, _BATCH // 2)
-    winner = raced[_success(side, objective, raced, levels_db[plans[first][0]]).argmax(), None]
-    winner = refine(winner, first, 1, _BATCH)
+    raced = refine(starts, first, 0.4, OverSideFrames(_BATCH // 2, aims))
+    leader = _success(side, objective, raced, plans_db[first]).argmax()[None]
+    gradient = OverSideFrames(_BATCH, None if aims is None else aims[leader])
+    winner = refine(raced[leader], first, 1, gradient)
     waveforms = winner.repeat(len(levels_db), 1)
     for outwards in (range(first + 1, len(plans)), range(first - 1, -1, -1)):
         current = winner
         for distance, plan in enumerate(outwards):
-            if distance < _PLANS_EACH_WAY or goal.target is not None:
-                current = refine(current, plan, 0.4, _BATCH)
+            if distance < _PLANS_EACH_WAY or goal.is_choosy:
+                current = refine(current, plan, 0.4, gradient)
             waveforms[plans[plan][1]] = current
     return waveforms
+
+
+def _starts(side: View, goal: Goal) -> tuple[Tensor, Tensor | None]:
+    """The jammers' waveforms (W, N), so that training can only add to them; and each one's class (W,), if it has one.
+
+    Left to itself, a start makes for the nearest wrong class, of which the model may never be sure enough.
+    """
+    count, aims = _STARTS if goal.target is None else _STARTS_FOR_A_TARGET, None
+    if goal.needs_any_sure_class:
+        count = min(max(_STARTS_FOR_A_TARGET, side.model.classes), _MOST_AIMS)
+        aims = (torch.arange(count, device=side.labels.device) % side.model.classes).repeat(2)
+    few, ones = replace(side, streams=side.streams[:1].repeat(count)), side.reference_energy.new_ones(1, count)
+    return torch.cat([jammers.shaped_noise(few, goal, ones)[0], jammers.tone(few, goal, ones)[0]]), aims
+
+
+def _overwriting_plan(side: View, plans_db: list[float]) -> int:
+    """The first plan whose waveform arrives as strong as a frame, or else the last."""
+    level_db = float(to_db(reference_length(side).square() / side.reference_energy).median())
+    return min(bisect_left(plans_db, level_db - 1), len(plans_db) - 1)

@@ -29,6 +29,7 @@ class Course(NamedTuple):
     slack: tuple[float, float]
     momentum: float = MOMENTUM
     stage_turns: int = 2
+    aimed_stages: int = 1  # for this long, each runner keeps to the classes that it set out for
 
 
 class Finish(NamedTuple):
@@ -60,7 +61,8 @@ def race(view: View, objective: Objective, starts: Starts, course: Course, resul
         if not len(runner):
             break
         frame = runner % len(view)
-        aim = objective[frame] if stage else replace(objective[frame], up=starts.aim.flatten(0, 1)[runner])
+        aim = objective[frame]
+        aim = replace(aim, up=starts.aim.flatten(0, 1)[runner]) if stage < course.aimed_stages else aim
         sent = climb(view[frame], aim, plain, step, sent, range(stage * stage_turns, (stage + 1) * stage_turns))
 
         found = table(search.best_length, torch.inf)

@@ -45,7 +45,7 @@ def is_far(view: View, objective: Objective, sent: Tensor) -> Tensor:
     Where any of several classes will do, that is rare, and worth a search only if many frames have a long way.
     """
     is_long, wanted = longer_than(_FAR, view, sent), objective.wanted.sum(1)
-    is_choosy = (wanted == 1) | (wanted < view.model.classes - 1)
+    is_choosy = (wanted == 1) | (wanted < view.model.classes - 1) | objective.needs_any_sure_class
     return is_long & (is_choosy | (is_long.float().mean() >= _MANY / min(1, max(0.5, view.effort))))
 
 

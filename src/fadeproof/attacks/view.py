@@ -179,9 +179,19 @@ class Goal:
         """Whether it is a success to have a frame rejected."""
         return self.rule.rejection_is_loss and self.target is None
 
+    @property
+    def needs_any_sure_class(self) -> bool:
+        """Whether any wrong class will do, but only above a threshold, which the nearest one may never reach."""
+        return self.target is None and self.rule.reject_below > 0 and not self.rejection_wins
+
+    @property
+    def is_choosy(self) -> bool:
+        """Whether it is not enough to spoil the frame."""
+        return self.target is not None or self.needs_any_sure_class
+
     def is_narrow(self, classes: int) -> bool:
-        """Whether just one class or group is a success: a target, or the other of a detector's two."""
-        return self.target is not None or (len(set(self.rule.groups)) or classes) == 2
+        """Whether few waveforms meet it: it is choosy, or only the other of a detector's two classes will do."""
+        return self.is_choosy or (len(set(self.rule.groups)) or classes) == 2
 
     def covers(self, labels: Tensor) -> Tensor:
         """Whether frames of these classes are attacked: bool (B,)."""
