@@ -54,8 +54,8 @@ def raced(view: View, objective: Objective) -> Search:
     is_wide = view.model.is_recurrent  # these gain the most from further runners
     result, unlucky = _first_lap(view, objective, boundaries, is_wide)
     if objective.needs_any_sure_class:  # free runners all end at the nearest class
-        nearest = boundaries.ranked(0, min(_MOST_AIMED, len(boundaries.rivals)))
-        race(view, objective, from_inside(view, objective, nearest), _AIMED, result)
+        likeliest = boundaries.ranked(0, min(_MOST_AIMED, len(boundaries.rivals)))
+        race(view, objective, from_inside(view, objective, likeliest), _AIMED, result)
 
     def gain_db(over: Tensor) -> float:
         return float((2 * to_db(over / result.best_length)).nan_to_num(0).clamp(0, _MOST_GAIN_DB).mean())

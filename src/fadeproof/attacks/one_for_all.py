@@ -24,7 +24,7 @@ _STARTS, _STARTS_FOR_A_TARGET = 2, 6  # of each jammer
 _MOST_AIMS = 32
 _BATCH = 64
 _TURNS = 80
-_PLANS_EACH_WAY = 2  # further from the crossing, the last plan is only rescaled; no jammer shows a target's crossing
+_PLANS_EACH_WAY = 2  # further from the crossing, the last plan is only rescaled; no jammer shows a choosy goal's
 
 
 def pca(view: View, goal: Goal, budgets: Tensor) -> Tensor:
