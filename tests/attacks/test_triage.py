@@ -42,6 +42,8 @@ def test_a_frame_is_sure_only_if_every_draw_and_budget_clears_the_boundary():
         return len(unsure_rows(view, objective, with_energy(sent, budgets[0]), budgets, draws=6))
 
     assert (unsure(view, 2, 4), unsure(view, 0.8, 4), unsure(view, 4, 0.8)) == (0, 200, 200)
+    assert unsure(view, 1.2, 4) < 20
+    assert unsure(replace(view, effort=10), 1.2, 4) > 190
     shaky, _ = in_doubt(lambda streams: 1 + 0.5 * streams.normal(1), frames)
     assert unsure(shaky, 2, 4) > 190
 

@@ -32,6 +32,7 @@ class Plan:
     momentum: float
     aimed_reach: float = 0.0  # a least-power waveform serves budgets of up to this many times its energy instead
     is_fine: bool = False
+    is_in_doubt: bool = False  # whether the adversary has the model, but no guess that is worth aiming by
     sure_draws: int = 0  # a frame that its start fools clearly on this many draws keeps that start
 
     @property
@@ -51,8 +52,8 @@ class Plan:
 
 _NEARLY_SURE = Plan(8, OverDraws(1), (0.5, 0.08), 0.3, aimed_reach=2.0)
 _NEARLY_SURE_FINE = Plan(48, OverDraws(2), (0.3, 0.05), 0.3, aimed_reach=1.0, is_fine=True, sure_draws=6)
-_IN_DOUBT = Plan(48, OverDraws(2), (0.8, 0.08), 0.2, sure_draws=6)
-_IN_DOUBT_FINE = Plan(288, OverDraws(2), (0.35, 0.05), 0.1, is_fine=True)
+_IN_DOUBT = Plan(48, OverDraws(2), (0.8, 0.08), 0.2, is_in_doubt=True, sure_draws=6)
+_IN_DOUBT_FINE = Plan(288, OverDraws(2), (0.35, 0.05), 0.1, is_fine=True, is_in_doubt=True)
 _ON_A_SURROGATE = Plan(16, OverDraws(1), (0.5, 0.08), 0.5)
 _ON_A_SURROGATE_NARROW = Plan(128, OverDraws(1), (0.5, 0.08), 0.5)  # what a fine plan adds does not transfer
 

@@ -1,6 +1,7 @@
 """Spending a whole budget when the view is not the truth, where a waveform that just reaches the boundary misses."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from fadeproof.attacks.gradients import OverDraws
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.one_for_all import shared_start
-from fadeproof.attacks.plans import plan_for, planned_budgets
+from fadeproof.attacks.plans import Plan, plan_for, planned_budgets
 from fadeproof.attacks.triage import scout, unsure_rows
 from fadeproof.attacks.view import Goal, View
 from fadeproof.core.power import energy, with_energy
@@ -19,50 +20,72 @@ _QUIETER = 0.8  # a waveform that leaves this share of the energy works by cance
 _SOFTNESS = 0.3
 _COMPARED = OverDraws(8)
 
+LeastPowerSearch = Callable[[View, Goal], Tensor]  # to least-power waveforms (B, N)
 
-def spend(view: View, goal: Goal, budgets: Tensor, search: Callable[[View, Goal], Tensor] | None = None) -> Tensor:
+
+class _Opening(NamedTuple):
+    """What is known before the first plan."""
+
+    start: Tensor  # of that plan: (B, N)
+    aimed: Tensor  # the least-power waveform on the view, or zero: (B, N)
+    is_aimed: Tensor  # where the start's direction serves a budget as it is: bool (budgets, B)
+    is_idle: Tensor  # where no plan is needed: bool (budgets, B)
+    shared: Tensor | None  # further starts, learnt for all frames together: (budgets, B, N)
+
+
+def spend(view: View, goal: Goal, budgets: Tensor, search: LeastPowerSearch | None = None) -> Tensor:
     """Waveforms (budgets, B, N) that meet the goal on as many draws as they can.
 
-    It plans at a few budgets, each plan starting from the last, and rescales between them. If the view is nearly
-    the truth, the least-power `search` gives the direction for budgets near what it needs. Otherwise the first plan
-    starts from a scout's waveform or at random, since through a zero-mean channel the mean gradient at silence is
-    zero, and a fine plan may start from a waveform that was learnt for all frames together.
+    If the view is nearly the truth, the least-power `search` gives the direction for budgets near what it needs.
     """
-    sent, model = view.streams.fork("start").complex_normal(view.samples), view.model
-    aimed = torch.zeros_like(sent)
+    search = search if view.channel.nmse <= _SLIGHT_DOUBT else None
+    plan = plan_for(view, goal, search is not None and not view.model.is_random)
+    opening, objective = _opening(view, goal, budgets, plan, search), Objective.of(view, goal, _SOFTNESS)
+    waveforms = _planned(view, objective, budgets, plan, opening)
+    if not view.model.is_random:
+        can_spare = ~opening.is_aimed & (budgets >= _BACKED_OFF**2 * energy(opening.aimed))
+        _back_off(view, objective, waveforms, opening.aimed, can_spare)
+    return waveforms
+
+
+def _opening(view: View, goal: Goal, budgets: Tensor, plan: Plan, search: LeastPowerSearch | None) -> _Opening:
+    """No start is silent, since through a zero-mean channel the mean gradient at silence is zero."""
+    start, model = view.streams.fork("start").complex_normal(view.samples), view.model
     has_quiet_side = model.receiver.scale == "none"  # with no gain control, more power can undo a success
-    aims = search is not None and view.channel.nmse <= _SLIGHT_DOUBT
-    if search and aims and (has_quiet_side or not model.is_surrogate):
-        aimed = search(view, goal)
-    if aims and not model.is_surrogate:
-        sent = torch.where(energy(aimed)[:, None] > 0, aimed, sent)
-    plan = plan_for(view, goal, aims and not model.is_random)
-    is_in_doubt = not (model.is_surrogate or plan.aimed_reach)
-    shared = shared_start(view, goal, budgets) if is_in_doubt and plan.is_fine else None
+    aimed = search(view, goal) if search and (has_quiet_side or not model.is_surrogate) else torch.zeros_like(start)
+    if not model.is_surrogate:
+        start = torch.where(energy(aimed)[:, None] > 0, aimed, start)
     is_idle = is_aimed = budgets < plan.aimed_reach * energy(aimed)
-    if is_in_doubt and not plan.is_fine:  # a narrow goal needs even the plans that miss it, as steps on the way
+    if plan.is_in_doubt and not plan.is_fine:  # a narrow goal needs even the plans that miss it, as steps on the way
         scouted = scout(view, goal, budgets[0])
-        sent, is_idle = torch.where(scouted.floor[:, None] > 0, scouted.sent, sent), budgets < scouted.floor
-    objective, waveforms = Objective.of(view, goal, _SOFTNESS), with_energy(sent, budgets)
+        start, is_idle = torch.where(scouted.floor[:, None] > 0, scouted.sent, start), budgets < scouted.floor
+    shared = shared_start(view, goal, budgets) if plan.is_in_doubt and plan.is_fine else None
+    return _Opening(start, aimed, is_aimed, is_idle, shared)
+
+
+def _planned(view: View, objective: Objective, budgets: Tensor, plan: Plan, opening: _Opening) -> Tensor:
+    """Plan at a few budgets, each plan starting from the last, and rescale between them: (budgets, B, N)."""
+    sent, waveforms = opening.start.clone(), with_energy(opening.start, budgets)
     levels_db, last_db = view.levels_db(budgets), -torch.inf
     for planned, served in planned_budgets(levels_db, plan.reach_db):
-        rows, last, own = view.rows[~is_idle[served[-1]]], sent.clone(), view.forked("plan", planned)
+        rows, last, own = view.rows[~opening.is_idle[served[-1]]], sent.clone(), view.forked("plan", planned)
         if len(rows):
             gap_db, last_db = levels_db[planned] - last_db, levels_db[planned]
+        if len(rows) and plan.sure_draws:
             rows = rows[unsure_rows(own[rows], objective[rows], last[rows], budgets[served][:, rows], plan.sure_draws)]
         if len(rows):
             part, aim, budget = own[rows], objective[rows], budgets[planned, rows]
             start = with_energy(last[rows], budget)
-            start = start if shared is None else _better_of(part, aim, start, shared[planned, rows], budget)
+            if opening.shared is not None:
+                start = _better_of(part, aim, start, opening.shared[planned, rows], budget)
             sent[rows] = plan.improve(part, aim, start, budget, gap_db)
-        waveforms[served] = waveforms[served].where(is_aimed[served, :, None], with_energy(sent, budgets[served]))
+        rescaled = with_energy(sent, budgets[served])
+        waveforms[served] = waveforms[served].where(opening.is_aimed[served, :, None], rescaled)
         # The plan may have moved to a waveform that needs its whole budget, so well below that the last competes.
         low = [k for k in served if levels_db[k] < levels_db[planned] - plan.reach_db / 2]
-        if len(rows) and is_in_doubt and low and served[0]:
+        if len(rows) and plan.is_in_doubt and low and served[0]:
             last[rows] = _better_of(part, aim, last[rows], sent[rows], budgets[low[-1], rows])
             waveforms[low] = with_energy(last, budgets[low])
-    if not model.is_random:
-        _back_off(view, objective, waveforms, aimed, ~is_aimed & (budgets >= _BACKED_OFF**2 * energy(aimed)))
     return waveforms
 
 

@@ -17,7 +17,7 @@ from fadeproof.core.power import energy, with_energy
 _LUCKIEST_OF = 8  # draws of the channel
 _SPRINT_EFFORT = 0.4
 _HIGHEST_FLOOR = 0.01  # of the reference energy; further out, a sprint can overshoot by 10 dB
-_SURE = 3.0  # standard deviations of the margin
+_SURE = 3.0  # standard deviations of the margin, times an effort over 1
 
 
 class Scouted(NamedTuple):
@@ -45,7 +45,7 @@ def unsure_rows(view: View, objective: Objective, sent: Tensor, budgets: Tensor,
 
     Each gets this many draws of what is unknown, unless the first is a miss.
     """
-    sure = view.rows if draws else view.rows[:0]
+    sure = view.rows
     for end in sorted({0, len(budgets) - 1}):
         waveforms, margins = with_energy(sent, budgets[end]), sent.real.new_zeros(draws, len(view))
         for first, last in (0, 1), (1, draws):
@@ -53,6 +53,6 @@ def unsure_rows(view: View, objective: Objective, sent: Tensor, budgets: Tensor,
                 streams = view.streams[sure].fork("sure", end, first)
                 reading = OverDraws(last - first).each(view[sure], objective[sure], waveforms[sure], streams)
                 margins[first:last, sure] = reading.margin
-                doubt = _SURE * margins[:, sure].std(0) if first else 0
+                doubt = _SURE * max(1, view.effort) * margins[:, sure].std(0) if first else 0
                 sure = sure[margins[:last, sure].mean(0) > doubt]
     return view.rows[~torch.isin(view.rows, sure)]
