@@ -10,6 +10,8 @@ from fadeproof.core.power import energy, inner, unit
 
 from toys import CLASSES, tones, trained_cnn, view_of
 
+pytestmark = pytest.mark.usefixtures("short_far_search")
+
 LEVELS = 10 ** (torch.tensor([[-9.0], [-3.0]]) / 10)
 ONE_FOR_ALL = ("pca", "universal")
 NAMES = list(ATTACKS)

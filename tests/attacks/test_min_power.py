@@ -7,11 +7,12 @@ from scipy import optimize
 
 import fadeproof as fp
 from fadeproof.attacks import Goal, min_power
-from fadeproof.attacks.gradients import FromScores, verified
+from fadeproof.attacks.gradients import FromScores, sure_gradient, verified
+from fadeproof.attacks.model import Model
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.slow_search import Try, bracketed
 from fadeproof.core.power import energy, unit
-from fadeproof.receivers.fast import GradientCopy
+from fadeproof.receivers.fast import GradientCopy, gradient_copy
 
 import toys
 from toys import CLASSES, least_energy, linear, matrices, noise, view_of
@@ -134,6 +135,14 @@ def test_a_copy_that_sees_success_too_soon_does_not_end_the_search(monkeypatch):
     optimum = least_energy(module, view.frames, view.labels, matrices(view.channel.best_guess))
     excess_db = 10 * np.log10(energy(min_power(view, Goal(), None).sent).numpy() / optimum)
     assert -0.01 < excess_db.min() <= np.median(excess_db) < 0.3
+
+
+@pytest.mark.parametrize(("precision", "is_asked"), [("float32", False), ("bfloat16", True)])
+def test_the_untouched_model_judges_each_slow_step_only_of_a_coarse_copy(precision, is_asked):
+    view = view_of(receiver := fp.Receiver(toys.trained_cnn(), CLASSES, "unit-power"), toys.tones(20).samples)
+    view = replace(view, known_model=Model(receiver, gradient_copy(receiver, view.frames, precision)))
+    assert view.model.copy.description == f"a {precision} copy"
+    assert (sure_gradient(view, Objective.of(view, Goal()), noise(20)) is verified) == is_asked
 
 
 def test_it_is_at_least_as_strong_as_foolboxs_ddn_on_the_bundled_classifier():

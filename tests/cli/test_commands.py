@@ -10,6 +10,8 @@ import torch
 
 from toys import rails, tones, trained_cnn
 
+pytestmark = pytest.mark.usefixtures("short_far_search")
+
 NAMES = ["<script>document.title='hit'</script>", "=1+1", r"$\bad{$", "_hidden", "日本"]
 
 
@@ -166,6 +168,7 @@ def test_help_does_not_import_torch():
     )
 
 
+@pytest.mark.usefixtures("unrendered", "short_surrogate_training")
 def test_the_bare_audit(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     printed = cli("audit", "--frames", 44).stdout

@@ -115,12 +115,13 @@ def test_a_budget_near_zero_changes_nothing(tmp_path):
         np.testing.assert_allclose(file["received"][0], file["clean"], atol=1e-8)
 
 
-@pytest.mark.parametrize("factor", [1e-6, 300])
-def test_the_scale_of_the_data_does_not_matter(usual, factor):
-    frames = fp.Frames(FRAMES.samples * factor, FRAMES.labels, CLASSES, snr_db=8)
-    assert crossings(audit(frames)) == pytest.approx(crossings(usual), abs=0.1)
-    unscaled = audit(frames, Wrapped(trained_cnn(), lambda x: x / factor), "none")
-    assert crossings(unscaled) == pytest.approx(crossings(audit(scale="none")), abs=0.1)
+def test_the_scale_of_the_data_does_not_matter(usual):
+    without_gain_control = audit(scale="none")
+    for factor in (1e-6, 300):
+        frames = fp.Frames(FRAMES.samples * factor, FRAMES.labels, CLASSES, snr_db=8)
+        assert crossings(audit(frames)) == pytest.approx(crossings(usual), abs=0.1)
+        unscaled = audit(frames, Wrapped(trained_cnn(), lambda x, factor=factor: x / factor), "none")
+        assert crossings(unscaled) == pytest.approx(crossings(without_gain_control), abs=0.1)
 
 
 def test_a_tiny_channel_gain_only_shifts_the_curves(usual):
@@ -160,6 +161,20 @@ def test_a_crossing_off_the_grid_is_shown_as_a_bound(grid, bound, end):
     result = audit(psr_db=grid)
     assert {(curve["bound"], curve["db_at_half"]) for curve in result.record["curves"]} == {(bound, end)}
     assert repr(result.table()).count(f"{bound} {end} dB") == 3
+
+
+def test_a_grid_that_only_the_jammers_outgrow_costs_the_other_rows_no_second_run():
+    calls = []
+
+    def counted(view, goal, budgets):
+        calls.append(view.levels_db(budgets))
+        return fp.attacks.mrpp(view, goal, budgets)
+
+    result = audit(threats="worst-case,jammer", attacks=counted)
+    grid = result.curve("jammer", "noise")["budget_db"]
+    assert grid[-1] > 0
+    assert calls == [grid]
+    assert crossings(result) == crossings(audit(threats="worst-case,jammer", attacks=counted, psr_db=grid))
 
 
 def test_pnr_is_nominal_from_labels_and_exact_from_a_known_noise_power(usual):

@@ -159,7 +159,7 @@ def test_with_few_frames_some_are_given_up_to_learn_from_and_the_run_says_so():
     result = audit(frames=FRAMES[:200], count=200, threats="universal", psr_db=[0])
     assert result.record["frames"] == 100
     assert "to learn from" in result.record["notes"][-1]
-    alone = audit(frames=FRAMES[:1], threats=None)
+    alone = audit(frames=FRAMES[:1], threats=None, psr_db=[0], effort=0.1)
     assert "Not run: surrogate and universal" in " ".join(alone.record["notes"])
 
 

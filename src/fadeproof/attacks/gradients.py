@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fadeproof.attacks.loop import Reading
+from fadeproof.attacks.loop import Gradient, Reading
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.view import KnownChannel, View
 from fadeproof.channels import Response
@@ -15,6 +15,7 @@ from fadeproof.core.seeds import Streams
 _PROBE_FLOOR = 10 ** (-40 / 20)  # the shortest probe, relative to the frame
 _PROBED_SAMPLES = 2**18  # of the probes that go to the model together
 _DUAL_SWEEPS = 12
+_ROUNDING = 1e-4  # of the spread of a frame's logits
 
 
 def plain(view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
@@ -29,6 +30,15 @@ def verified(view: View, objective: Objective, sent: Tensor, streams: Streams) -
     """`plain`, with the untouched model's margin: where the model is flat, the copy's rounding can pass for success."""
     logits = view.model.unsaturated_logits(view.frames + view.channel.best_guess.apply(sent))
     return plain(view, objective, sent, streams)._replace(margin=objective.margin(logits))
+
+
+def sure_gradient(view: View, objective: Objective, sent: Tensor) -> Gradient:
+    """`verified`; or `plain`, which spares a pass, if at `sent` a precise copy has the untouched model's margins."""
+    if not (view.model.copy and view.model.copy.is_precise):
+        return verified
+    logits = view.model.unsaturated_logits(view.frames + view.channel.best_guess.apply(sent))
+    error = plain(view, objective, sent, view.streams).margin - objective.margin(logits)
+    return plain if torch.all(error.abs() <= _ROUNDING * logits.std(1)) else verified
 
 
 @dataclass(frozen=True)

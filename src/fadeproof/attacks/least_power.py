@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.finishing import lengthen, shorter_of
-from fadeproof.attacks.gradients import FromScores, verified
+from fadeproof.attacks.gradients import FromScores, sure_gradient
 from fadeproof.attacks.laps import raced
 from fadeproof.attacks.loop import Gradient
 from fadeproof.attacks.objectives import Objective
@@ -35,7 +35,9 @@ def least_power(view: View, goal: Goal) -> Tensor:
     """
     objective, is_trusted = Objective.of(view, goal, SOFTNESS), view.model.trusted
     sent, from_scores = torch.zeros_like(view.frames), FromScores(max(24, 3 * view.samples // 16))
-    surest = verified if is_trusted else from_scores
+
+    def surest(rows: Tensor) -> Gradient:
+        return sure_gradient(view[rows], objective[rows], sent[rows]) if is_trusted else from_scores
 
     def try_again(rows: Tensor, gradient: Gradient, turns: int, *tries: Try) -> None:
         sent[rows] = shorter_of(sent[rows], bracketed(view[rows], objective[rows], gradient, view.turns(turns), tries))
@@ -56,15 +58,16 @@ def least_power(view: View, goal: Goal) -> Tensor:
         try_scores(view.rows)
     if len(rows := view.rows[is_far(view, objective, sent)]):
         tries = overwrite(rows)
-        sent[rows] = shorter_of(sent[rows], from_afar(view[rows], goal, surest, *tries))
+        sent[rows] = shorter_of(sent[rows], from_afar(view[rows], goal, surest(rows), *tries))
     is_new = torch.ones_like(view.rows, dtype=torch.bool)  # whether overwriting has yet to see a success for a frame
     if is_trusted and len(rows := view.rows[longer_than(_HARD, view, sent)]):
         tries = overwrite(rows)
         is_new = norm(sent) == 0
-        try_again(rows, verified, 40, Try(noise_start(view[rows]), swing=0.7), *tries)
+        try_again(rows, surest(rows), 40, Try(noise_start(view[rows]), swing=0.7), *tries)
     # A target may be out of reach, but some wrong class never is.
     if is_trusted and goal.target is None and len(rows := view.rows[norm(sent) == 0]):
         try_scores(rows)
     if len(rows := view.rows[is_new & longer_than(_HARD, view, sent)]):
-        try_again(rows, surest, 40, *overwrite(rows))
+        tries = overwrite(rows)
+        try_again(rows, surest(rows), 40, *tries)
     return sent

@@ -61,9 +61,12 @@ class Trial:
         return replace(scenes[0], others=tuple(scenes[1:]))
 
     def run(self, budget_db: list[float]) -> None:
-        """Add these rising budgets to every row."""
-        pending = [row for row in self.rows if not row.is_least_power]
-        activity = "attacking" if not self.budget_db else "extending the grid"
+        """Run every row at these rising budgets."""
+        self._add(self.rows, budget_db, "attacking")
+        self.budget_db = budget_db
+
+    def _add(self, tallies: list[Tally], budget_db: list[float], activity: str) -> None:
+        pending = [row for row in tallies if not row.is_least_power]
         count, victim = len(self.attacked), self.victims[0]
         size = max(1, _CHUNK_SAMPLES[victim.device.type] // (max(len(budget_db), 16) * victim.judged.length))
         for start in range(0, count, size) if pending else ():
@@ -72,7 +75,6 @@ class Trial:
                 done = (start + len(scene.frames) * number / len(pending)) / count
                 progress.report(f"{activity}: {row.threat.name}, {row.name}", done)
                 self._attack(row, rows, scene, budget_db)
-        self.budget_db = sorted(self.budget_db + budget_db)
 
     def _attack(self, row: Tally, rows: slice, scene: Scene, budget_db: list[float]) -> None:
         assert row.attack is not None
@@ -108,28 +110,43 @@ class Trial:
         return 10 * round(-math.log10(gain)) + STEP_DB * round(float(frame_db) / STEP_DB)
 
     def run_until_every_row_crosses(self) -> None:
-        """Run the usual grid, and extend it until each row passes half or the limits are met."""
-        offset_db = self._grid_offset_db()
+        """Run the usual grid, and extend it until each row passes half or the limits are met.
 
-        def grid(first: float, last: float) -> list[float]:
-            return [float(budget) for budget in range(round(first), round(last) + 1, STEP_DB)]
+        An extension starts each search and training afresh, so the jammers, which are cheap and cross last, go ahead.
+        For a narrow goal they may never cross, and `universal` gains by the fresh starts.
+        """
+        offset_db = self._grid_offset_db()
+        limits_db = [offset_db + limit for limit in GRID_LIMITS_DB]
+        grid = _grid(*(offset_db + end for end in USUAL_GRID_DB))
+        is_narrow = self.goal.is_narrow(self.models[0].classes)
+        ahead = [row for row in self.rows if row.threat.model == "nothing" and not is_narrow]
+        self._add(ahead, grid, "finding the grid")
+        grid = self._extended(ahead, grid, grid[0], limits_db[1], "finding the grid")
+        self._add([row for row in self.rows if row not in ahead], grid, "attacking")
+        self.budget_db = self._extended(self.rows, grid, *limits_db, "extending the grid")
+
+    def _extended(
+        self, rows: list[Tally], grid: list[float], floor: float, ceiling: float, activity: str
+    ) -> list[float]:
+        """The `grid` that these rows have run, with the further budgets that they need and now have run too."""
+        doubt, reach = min(0.2, 1.2 / len(self.attacked) ** 0.5), _EXTENSION_STEPS * STEP_DB
 
         def shares(budget: float) -> list[float]:
-            lost = (
-                row.least_db <= budget if row.is_least_power else row.by_budget[budget]["fooled"] for row in self.rows
-            )
+            lost = (row.least_db <= budget if row.is_least_power else row.by_budget[budget]["fooled"] for row in rows)
             return [float(frames.double().mean()) for frames in lost]
 
-        def is_unsettled(peak: float, last: float) -> bool:
-            """Whether a curve is yet to cross, or is still too near half for the crossing's interval to close."""
-            return peak < 0.5 or (last == peak and peak < 0.5 + doubt)
+        def is_unsettled(curve: tuple[float, ...]) -> bool:
+            """Whether it is yet to cross, or is still too near half for the crossing's interval to close."""
+            return max(curve) < 0.5 or max(curve) == curve[-1] < 0.5 + doubt
 
-        doubt = min(0.2, 1.2 / len(self.attacked) ** 0.5)
-        reach, (floor, ceiling) = _EXTENSION_STEPS * STEP_DB, (offset_db + limit for limit in GRID_LIMITS_DB)
-        self.run(grid(*(offset_db + end for end in USUAL_GRID_DB)))
-        while (top := self.budget_db[-1]) < ceiling and any(
-            is_unsettled(max(curve), curve[-1]) for curve in zip(*map(shares, self.budget_db), strict=True)
-        ):
-            self.run(grid(top + STEP_DB, top + reach))
-        while (bottom := self.budget_db[0]) > floor and max(shares(bottom)) >= 0.5 - doubt:
-            self.run(grid(bottom - reach, bottom - STEP_DB))
+        while grid[-1] < ceiling and any(map(is_unsettled, zip(*map(shares, grid), strict=True))):
+            self._add(rows, higher := _grid(grid[-1] + STEP_DB, grid[-1] + reach), activity)
+            grid = grid + higher
+        while grid[0] > floor and max(shares(grid[0])) >= 0.5 - doubt:
+            self._add(rows, lower := _grid(grid[0] - reach, grid[0] - STEP_DB), activity)
+            grid = lower + grid
+        return grid
+
+
+def _grid(first_db: float, last_db: float) -> list[float]:
+    return [float(budget) for budget in range(round(first_db), round(last_db) + 1, STEP_DB)]

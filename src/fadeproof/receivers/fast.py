@@ -41,6 +41,11 @@ class GradientCopy:
         return replace(self, rewrite=None, tape=None, batch_size=self.receiver.batch_size)
 
     @property
+    def is_precise(self) -> bool:
+        """Whether it has no rounding coarser than float32's, of its own or passed straight through."""
+        return not self.straight_through and (self.rewrite is None or self.rewrite.dtype == torch.float32)
+
+    @property
     def description(self) -> str:
         return (
             "the model itself" if self.rewrite is None else f"a {str(self.rewrite.dtype).removeprefix('torch.')} copy"
