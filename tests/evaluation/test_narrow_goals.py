@@ -39,6 +39,16 @@ def test_an_adversary_with_the_model_beats_a_jammer_at_a_wrong_class_that_is_acc
     assert result.curve("unknown-channel")["success"][0] > result.curve("jammer")["success"][0] + 0.1
 
 
+def test_louder_budgets_do_not_weaken_a_universal_waveform_for_classes_that_shaped_noise_never_fools():
+    frames, rule = fp.generate(2200, snr_db=[18], seed=5), fp.Rule("QAM16,QAM64,8PSK")
+    options = {"threats": "universal", "attacked_classes": ["QAM16", "QAM64"], "rule": rule, "count": 880}
+    alone, first_of_many = (
+        fp.audit(fp.load_receiver(), frames, psr_db=grid, effort=0.5, **options).curve("universal")["success"][0]
+        for grid in ([0], [0, 24, 36, 48])
+    )
+    assert first_of_many > alone - 0.05 > 0.3
+
+
 @pytest.mark.parametrize(
     ("goal", "classes", "is_narrow"),
     [

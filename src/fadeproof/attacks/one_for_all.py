@@ -24,7 +24,8 @@ _STARTS, _STARTS_FOR_A_TARGET = 2, 6  # of each jammer
 _MOST_AIMS = 32
 _BATCH = 64
 _TURNS = 80
-_PLANS_EACH_WAY = 2  # further from the crossing, the last plan is only rescaled; no jammer shows a choosy goal's
+_PLANS_EACH_WAY = 2  # from the first, and more until one is this near no or full success; it is then only rescaled
+_SETTLED = 0.1
 
 
 def pca(view: View, goal: Goal, budgets: Tensor) -> Tensor:
@@ -94,7 +95,8 @@ def _train(view: View, goal: Goal, levels_db: list[float]) -> Tensor:
         return unit(climb(fresh, objective, gradient, step, start, range(turns)))
 
     starts, aims = _starts(side, goal)
-    first = _overwriting_plan(side, plans_db) if goal.needs_any_sure_class else len(plans) - 1
+    # Noise may never fool the attacked classes, so it only moves the race down. A target may need the loudest plan.
+    first = _overwriting_plan(side, plans_db) if goal.target is None else len(plans) - 1
     while first and _success(side, objective, starts[:1], plans_db[first]) > 0.55:
         first -= 1
     raced = refine(starts, first, 0.4, OverSideFrames(_BATCH // 2, aims))
@@ -102,11 +104,13 @@ def _train(view: View, goal: Goal, levels_db: list[float]) -> Tensor:
     gradient = OverSideFrames(_BATCH, None if aims is None else aims[leader])
     winner = refine(raced[leader], first, 1, gradient)
     waveforms = winner.repeat(len(levels_db), 1)
-    for outwards in (range(first + 1, len(plans)), range(first - 1, -1, -1)):
-        current = winner
-        for distance, plan in enumerate(outwards):
-            if distance < _PLANS_EACH_WAY or goal.is_choosy:
+    for outwards, end in (range(first + 1, len(plans)), 1), (range(first - 1, -1, -1), 0):
+        current, is_settled = winner, False
+        for distance, plan in enumerate(outwards, 1):
+            if not is_settled:
                 current = refine(current, plan, 0.4, gradient)
+                may_settle = _PLANS_EACH_WAY <= distance < len(outwards) and not goal.is_choosy
+                is_settled = may_settle and abs(_success(side, objective, current, plans_db[plan]) - end) < _SETTLED
             waveforms[plans[plan][1]] = current
     return waveforms
 

@@ -116,14 +116,14 @@ class Trial:
         For a narrow goal they may never cross, and `universal` gains by the fresh starts.
         """
         offset_db = self._grid_offset_db()
-        limits_db = [offset_db + limit for limit in GRID_LIMITS_DB]
+        floor, ceiling = (offset_db + limit for limit in GRID_LIMITS_DB)
         grid = _grid(*(offset_db + end for end in USUAL_GRID_DB))
         is_narrow = self.goal.is_narrow(self.models[0].classes)
         ahead = [row for row in self.rows if row.threat.model == "nothing" and not is_narrow]
         self._add(ahead, grid, "finding the grid")
-        grid = self._extended(ahead, grid, grid[0], limits_db[1], "finding the grid")
+        grid = self._extended(ahead, grid, grid[0], ceiling, "finding the grid")
         self._add([row for row in self.rows if row not in ahead], grid, "attacking")
-        self.budget_db = self._extended(self.rows, grid, *limits_db, "extending the grid")
+        self.budget_db = self._extended(self.rows, grid, floor, ceiling, "extending the grid")
 
     def _extended(
         self, rows: list[Tally], grid: list[float], floor: float, ceiling: float, activity: str
