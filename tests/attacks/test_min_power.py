@@ -6,11 +6,12 @@ import torch
 from scipy import optimize
 
 import fadeproof as fp
-from fadeproof.attacks import Goal, min_power
+from fadeproof.attacks import Goal, laps, min_power
 from fadeproof.attacks.gradients import FromScores, sure_gradient, verified
 from fadeproof.attacks.model import Model
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.slow_search import Try, bracketed
+from fadeproof.attacks.starts import reference_length
 from fadeproof.core.power import energy, unit
 from fadeproof.receivers.fast import GradientCopy, gradient_copy
 
@@ -117,6 +118,19 @@ def test_further_laps_find_the_deepest_of_several_basins():
     view = view_of(fp.Receiver(Petals(), "a,b", "none"), 1e-4 * noise(40) + 30j * torch.eye(32)[5])
     excess_db = 10 * torch.log10(energy(min_power(replace(view, effort=3), Goal(), None).sent) / optimum**2)
     assert -0.02 < excess_db.min() <= excess_db.max() < 0.1  # the next basin is 0.2 dB further
+
+
+def test_a_few_frames_that_look_safe_are_searched_further_and_the_rest_are_not(monkeypatch):
+    frames = fp.generate(330, snr_db=[18], seed=5)
+    view = view_of(fp.load_receiver(), frames.select(classes=["QAM16", "QAM64", "GFSK"]).samples, "multipath")
+    objective = Objective.of(view, Goal(), 0.1)
+    monkeypatch.setattr(laps, "_MUCH_LUCK_DB", (np.inf, np.inf))
+    further = laps.raced(view, objective).best_length
+    monkeypatch.setattr(laps, "_LOOKS_SAFE_DB", np.inf)
+    one_lap = laps.raced(view, objective).best_length
+    gain_db, looks_safe = 20 * (one_lap / further).log10(), one_lap > 0.1 * reference_length(view)
+    assert gain_db[looks_safe].mean() > 0.1
+    assert gain_db.min() == gain_db[~looks_safe].max() == 0
 
 
 def test_a_slow_search_of_two_turns_keeps_the_only_try_that_has_a_start():

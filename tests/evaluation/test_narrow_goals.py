@@ -57,6 +57,8 @@ def test_louder_budgets_do_not_weaken_a_universal_waveform_for_classes_that_shap
         (Goal(1), 5, True),
         (Goal(rule=Decider((0, 0, 2, 2))), 4, True),
         (Goal(rule=Decider((0, 0, 2, 3))), 4, False),
+        (Goal(rule=Decider((0, 0, 0, 3, 4))), 5, False),
+        (Goal(rule=Decider((0, 0, 0, 0, 4, 5))), 6, True),
         (Goal(rule=Decider(reject_below=0.9)), 4, False),
         (Goal(rule=Decider(reject_below=0.9, rejection_is_loss=False)), 4, True),
     ],

@@ -37,6 +37,7 @@ _STRAIGHT = 0.85  # with this cosine between the gradients at the frame and at t
 # Means over frames. Networks have a luck of 0.1 to 0.7 dB, gain two thirds of that from a second lap, and a fifth as
 # much from a third. The safer a model looks at its median PSR, the less luck it takes to look again.
 _MEDIAN_PSR_DB, _MUCH_LUCK_DB = (-25.5, -22.5), (0.65, 0.05)
+_LOOKS_SAFE_DB = -20.0  # a PSR; a whole class of such frames can gain over 1 dB with no sign of luck
 _WIDE_LUCK = 1.5  # how much more luck a wide first lap has on the same network
 _WORTH_ANOTHER_LAP_DB, _MOST_LAPS = 0.35, 8
 _MOST_GAIN_DB = 3.0  # that one frame counts for
@@ -46,7 +47,7 @@ def raced(view: View, objective: Objective) -> Search:
     """Each frame's best of some laps. A longer lap gains little: what is left to find lies in other basins.
 
     If luck, the gain of the runners from outside, counted for much in the first lap, more are run until one gains
-    little. The effort then multiplies their number.
+    little. The effort then multiplies their number. If not, only the frames that look safe get a short one.
     """
     if view.effort < _SPRINT_BELOW:
         return sprint(view, objective)
@@ -60,9 +61,12 @@ def raced(view: View, objective: Objective) -> Search:
     def gain_db(over: Tensor) -> float:
         return float((2 * to_db(over / result.best_length)).nan_to_num(0).clamp(0, _MOST_GAIN_DB).mean())
 
-    median_psr_db = 2 * float(to_db(result.best_length / reference_length(view)).median())
+    psr_db = 2 * to_db(result.best_length / reference_length(view))
+    median_psr_db = float(psr_db.median())
     much_luck_db = float(np.interp(median_psr_db, _MEDIAN_PSR_DB, _MUCH_LUCK_DB)) * (_WIDE_LUCK if is_wide else 1)
-    laps, goes_on = 1, gain_db(unlucky) > much_luck_db
+    laps, goes_on = 1, gain_db(unlucky) > much_luck_db or median_psr_db > _LOOKS_SAFE_DB
+    if not goes_on and len(rows := view.rows[(psr_db > _LOOKS_SAFE_DB) & psr_db.isfinite()]):
+        _short_lap(view, objective, result, rows)
     while goes_on and laps < _MOST_LAPS:
         before = result.best_length
         _later_lap(view, objective, boundaries, result, laps)
@@ -110,6 +114,14 @@ def _first_lap(view: View, objective: Objective, boundaries: Boundaries, is_wide
     starts = together(from_here(view, objective, leader).only(runs_on), outsiders.only(is_bent))
     reached = race(view, objective, starts, _WIDE if is_wide else _BRISK, result).reached
     return result, reached[0].minimum(opened)
+
+
+def _short_lap(view: View, objective: Objective, result: Search, rows: Tensor) -> None:
+    """For these rows alone, the best so far against one pair from outside like itself."""
+    view, objective, part = view[rows].forked("short lap"), objective[rows], result[rows]
+    outsiders = from_outside(view, objective, part.best[None], part.best_length)
+    race(view, objective, together(from_here(view, objective, part.best), outsiders), _PATIENT, part)
+    result.best[rows], result.best_length[rows], result.best_rise[rows] = part.best, part.best_length, part.best_rise
 
 
 def _later_lap(view: View, objective: Objective, boundaries: Boundaries, result: Search, number: int) -> None:

@@ -109,8 +109,8 @@ def _train(view: View, goal: Goal, levels_db: list[float]) -> Tensor:
         for distance, plan in enumerate(outwards, 1):
             if not is_settled:
                 current = refine(current, plan, 0.4, gradient)
-                may_settle = _PLANS_EACH_WAY <= distance < len(outwards) and not goal.is_choosy
-                is_settled = may_settle and abs(_success(side, objective, current, plans_db[plan]) - end) < _SETTLED
+                if _PLANS_EACH_WAY <= distance < len(outwards) and not goal.is_choosy:
+                    is_settled = abs(float(_success(side, objective, current, plans_db[plan])) - end) < _SETTLED
             waveforms[plans[plan][1]] = current
     return waveforms
 

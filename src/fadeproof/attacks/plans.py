@@ -23,7 +23,8 @@ class Plan:
     """How one budget is planned. Swings are shares of the waveform's length.
 
     Few waveforms meet a narrow goal, and they miss it when they are rescaled by 2 dB or swung far. So a `fine` plan is
-    made at nearly every budget, takes fewer turns the nearer the last one was, and swings a loud waveform by less.
+    made at nearly every budget, and takes fewer turns the nearer the last one was. It swings a loud waveform by less,
+    as does a plan in doubt.
     """
 
     turns: int
@@ -45,6 +46,7 @@ class Plan:
         turns, pace = view.turns(self.turns), torch.ones_like(budget)
         if self.is_fine:
             turns = view.turns(self.turns * min(1, max(gap_db, 2 * _FINE_REACH_DB) / (2 * _REACH_DB)))
+        if self.is_fine or self.is_in_doubt:
             pace = divide(_FULL_SWING_UP_TO * reference_length(view), budget.sqrt()).sqrt().clamp(max=1)
         step = OnTheSphere(budget, lambda turn: pace[:, None] * eased(*self.swing, turn, turns), self.momentum)
         return climb(view, objective, self.gradient, step, start, range(turns))

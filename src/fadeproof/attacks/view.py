@@ -1,5 +1,6 @@
 """What the adversary knows and wants. An attack gets these and never the scene, so it cannot cheat."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,8 @@ from fadeproof.core.errors import InputError, require
 from fadeproof.core.power import to_db
 from fadeproof.core.seeds import Streams
 from fadeproof.receivers.rule import REJECTED, Decider
+
+_MANY_CLASSES = 4  # in a group under --same; with three, fine plans gain nothing
 
 
 @dataclass(frozen=True)
@@ -190,8 +193,9 @@ class Goal:
         return self.target is not None or self.needs_any_sure_class
 
     def is_narrow(self, classes: int) -> bool:
-        """Whether few waveforms meet it: it is choosy, or only the other of a detector's two classes will do."""
-        return self.is_choosy or (len(set(self.rule.groups)) or classes) == 2
+        """Whether few waveforms meet it: it is choosy, the model is a detector, or many classes count as one."""
+        sizes = Counter(self.rule.groups or range(classes)).values()
+        return self.is_choosy or len(sizes) == 2 or max(sizes) >= _MANY_CLASSES
 
     def covers(self, labels: Tensor) -> Tensor:
         """Whether frames of these classes are attacked: bool (B,)."""

@@ -113,13 +113,12 @@ class Trial:
         """Run the usual grid, and extend it until each row passes half or the limits are met.
 
         An extension starts each search and training afresh, so the jammers, which are cheap and cross last, go ahead.
-        For a narrow goal they may never cross, and `universal` gains by the fresh starts.
+        Not for a target, where `universal` races at the loudest budget and so gets a fresh try in each extension.
         """
         offset_db = self._grid_offset_db()
         floor, ceiling = (offset_db + limit for limit in GRID_LIMITS_DB)
         grid = _grid(*(offset_db + end for end in USUAL_GRID_DB))
-        is_narrow = self.goal.is_narrow(self.models[0].classes)
-        ahead = [row for row in self.rows if row.threat.model == "nothing" and not is_narrow]
+        ahead = [row for row in self.rows if row.threat.model == "nothing" and self.goal.target is None]
         self._add(ahead, grid, "finding the grid")
         grid = self._extended(ahead, grid, grid[0], ceiling, "finding the grid")
         self._add([row for row in self.rows if row not in ahead], grid, "attacking")
