@@ -12,6 +12,7 @@ from fadeproof.core.power import inner, norm, scaled, unit
 from fadeproof.core.seeds import Streams
 from fadeproof.receivers.fast import gradient_copy
 from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.thinning import thinned
 
 PROBE_FRAMES = 16
 _DIRECTIONS = 32  # in all, over the probe frames
@@ -44,11 +45,11 @@ def checked_model(receiver: Receiver, probe: Tensor, precision: str) -> tuple[Mo
     objective = Objective(wanted, wanted).towards(logits.masked_fill(~wanted, -torch.inf).argmax(1))
     notes = [RANDOM] if is_random else []
 
-    model = Model(receiver, gradient_copy(receiver, probe, precision), is_random=is_random)
+    model = Model(receiver, copy := gradient_copy(receiver, probe, precision), is_random=is_random)
     slope = _slope(model, objective, probe)
     if _is_present(slope) and (is_random or _predicts(model, objective, probe, slope)):
-        return model, notes
-    if precision == "auto" and model.copy and model.copy.rewrite and model.copy.rewrite.dtype != torch.float32:
+        return replace(model, copy=thinned(copy, probe)) if precision == "auto" else model, notes
+    if precision == "auto" and not copy.is_precise:
         precise, unusual = checked_model(receiver, probe, "float32")
         if not unusual:  # the copy's rounding was to blame, as it can be in a sensitive recurrent network
             return precise, notes

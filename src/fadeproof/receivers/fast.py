@@ -16,6 +16,8 @@ from fadeproof.receivers.rewrites import Accelerated, Passable
 from fadeproof.receivers.tape import Call, play, record
 from fadeproof.receivers.tracing import RECURRENT, Trace, batch_size_for
 
+Answer = tuple[Tensor, Tensor]  # logits (B, classes), and a gradient (B, N)
+
 PRECISIONS = ("auto", "float32", "bfloat16")
 _BFLOAT16_PAYS_FROM = 500_000  # multiplications a frame; below this the casts cost more than they save
 _MAX_BLOCK = 512  # frames; larger blocks are no faster, and each new size costs a compilation and fresh memory
@@ -34,22 +36,24 @@ class GradientCopy:
     is_recurrent: bool = False
     straight_through: bool = False
     tape: list[Call] | None = None  # where the network can be recorded, its fused calls stand in for it
+    is_thin: bool = False  # whether the tape has layers of a lower rank
 
     @property
     def exact(self) -> "GradientCopy":
         """The network as it is, at its own precision."""
-        return replace(self, rewrite=None, tape=None, batch_size=self.receiver.batch_size)
+        return replace(self, rewrite=None, tape=None, is_thin=False, batch_size=self.receiver.batch_size)
 
     @property
     def is_precise(self) -> bool:
-        """Whether it has no rounding coarser than float32's, of its own or passed straight through."""
-        return not self.straight_through and (self.rewrite is None or self.rewrite.dtype == torch.float32)
+        """Whether it has no error coarser than float32's rounding, of its own or passed straight through."""
+        is_coarse = self.rewrite is not None and self.rewrite.dtype != torch.float32
+        return not (is_coarse or self.straight_through or self.is_thin)
 
     @property
     def description(self) -> str:
-        return (
-            "the model itself" if self.rewrite is None else f"a {str(self.rewrite.dtype).removeprefix('torch.')} copy"
-        )
+        if self.rewrite is None:
+            return "the model itself"
+        return f"a {'low-rank ' * self.is_thin}{str(self.rewrite.dtype).removeprefix('torch.')} copy"
 
     def __call__(self, received: Tensor) -> Tensor:
         inputs = self.receiver.inputs(received)
@@ -94,7 +98,7 @@ def gradient_copy(
         receiver, trace.batch_size(probe.device, torch.float32), None, is_recurrent, straight_through
     )
     with suppress(RuntimeError, IndexError, TypeError):  # a model with no gradient has nothing to speed up
-        expected = _logits_and_gradient(original, probe)
+        expected = logits_and_gradient(original, probe)
         outputs = expected[0].shape[1]
         for dtype in _dtypes(trace, probe.device, precision):
             rewrite = Accelerated(dtype, outputs, trace)
@@ -104,7 +108,8 @@ def gradient_copy(
             for records in (True, False) if can_record else (False,):
                 with suppress(Exception):  # whatever the user's code makes of the rewritten layers
                     tried = candidate.recorded(probe) if records else candidate
-                    if _agree(_logits_and_gradient(tried, probe, expected[0]), expected):
+                    found = logits_and_gradient(tried, probe, expected[0])
+                    if agree(found, expected, _MAX_LOGIT_ERROR, _MIN_GRADIENT_COSINE):
                         return tried
     return original
 
@@ -116,7 +121,7 @@ def _dtypes(trace: Trace, device: torch.device, precision: str) -> Iterator[torc
     yield torch.float32
 
 
-def _logits_and_gradient(model: GradientCopy, probe: Tensor, ranking: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def logits_and_gradient(model: GradientCopy, probe: Tensor, ranking: Tensor | None = None) -> Answer:
     """Centred logits, and the gradient of the gap between the two classes that lead `ranking`."""
     with torch.enable_grad():
         frames = probe.clone().requires_grad_()
@@ -125,6 +130,6 @@ def _logits_and_gradient(model: GradientCopy, probe: Tensor, ranking: Tensor | N
         return (logits - logits.mean(1, keepdim=True)).detach(), torch.autograd.grad(leaders.diff().sum(), frames)[0]
 
 
-def _agree(found: tuple[Tensor, Tensor], expected: tuple[Tensor, Tensor]) -> bool:
-    logits_agree = (found[0] - expected[0]).norm() <= _MAX_LOGIT_ERROR * expected[0].norm()
-    return bool(logits_agree and inner(unit(found[1]), unit(expected[1])).median() >= _MIN_GRADIENT_COSINE)
+def agree(found: Answer, expected: Answer, most_error: float, least_cosine: float) -> bool:
+    logits_agree = (found[0] - expected[0]).norm() <= most_error * expected[0].norm()
+    return bool(logits_agree and inner(unit(found[1]), unit(expected[1])).median() >= least_cosine)

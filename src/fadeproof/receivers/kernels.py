@@ -1,6 +1,7 @@
 """Stacks of frozen convolutions on oneDNN's fused kernels, with their gradient for the input alone."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -41,11 +42,14 @@ class Convolution:
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, padding: tuple[int, ...], rectifies: bool, pools: bool):
-        self.weight, self.padding, self.rectifies, self.pools = weight, padding, rectifies, pools
+        self.weight, self.bias, self.padding, self.rectifies, self.pools = weight, bias, padding, rectifies, pools
         rest = [size - 1 - used for size, used in zip(weight.shape[2:], padding, strict=True)]
         zeros = None if bias is None else bias.new_zeros(weight.shape[1])  # so that both ways can share a kernel
         self._ahead = _Filter(weight, bias, padding)
-        self._back = _Filter(weight.transpose(0, 1).flip(2, 3), zeros, rest)
+        if weight.shape[1] > 1:
+            self._back = _Filter(weight.transpose(0, 1).flip(2, 3), zeros, rest)
+        else:  # a kernel with one output channel idles most of its lanes, so each tap gets one and they are added after
+            self._back = _Filter(weight.flatten(1).T[..., None, None], None, (0, 0))
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The result, and the same before pooling."""
@@ -66,13 +70,26 @@ class Convolution:
             if so_far is None or so_far is gradient:
                 return self._back(gradient, so_far)
             return self._back.added_to(so_far, gradient)
-        # A kernel with one output channel idles most of its lanes, so each tap gets a lane and they are added after.
-        taps = (gradient.movedim(1, -1).flatten(1, 2) @ self.weight.flatten(1)).mT.float()
+        taps = self._back(gradient, None).flatten(2).float()
         size, kernel = gradient.shape[2:], self.weight.shape[2:]
         shape = tuple(
             length + width - 1 - 2 * used for length, width, used in zip(size, kernel, self.padding, strict=True)
         )
         return _sum(F.fold(taps, shape, kernel, padding=self.padding).to(gradient.dtype), so_far)
+
+
+class Factored(Convolution):
+    """A layer whose weights are a 1×1 convolution `first` to fewer channels, and then `second`."""
+
+    def __init__(self, layer: Convolution, first: Tensor, second: Tensor) -> None:
+        super().__init__(second.to(layer.weight.dtype), layer.bias, layer.padding, layer.rectifies, layer.pools)
+        self._first = Convolution(first.to(layer.weight.dtype), None, (0, 0), rectifies=False, pools=False)
+
+    def forward(self, x: Tensor, skip: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return super().forward(self._first.forward(x)[0], skip)
+
+    def spread(self, gradient: Tensor, so_far: Tensor | None) -> Tensor:
+        return self._first.spread(super().spread(gradient, None), so_far)
 
 
 def _bits(x: Tensor) -> Tensor:
@@ -84,37 +101,48 @@ def _sum(x: Tensor, more: Tensor | None) -> Tensor:
     return x if more is None else x + more
 
 
+@dataclass(frozen=True, eq=False)
 class Stack:
     """Convolutions that read the stack's inputs and each other's results. Only the last one's result leaves it.
 
     Each layer comes with the positions of its x and its skip, counted over the inputs and then the layers.
     """
 
-    def __init__(self, layers: Sequence[tuple[Convolution, Sequence[int]]], is_row: bool, block: int) -> None:
-        self.layers, self.is_row, self.block = layers, is_row, block
+    layers: Sequence[tuple[Convolution, Sequence[int]]]
+    is_row: bool
+    block: int
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        images = [self.image(x.unsqueeze(2) if self.is_row else x) for x in inputs]
+        images = [self.image(x) for x in inputs]
         if len(images[0]) <= self.block:
             result = _Differentiable.apply(self, *images)
         else:  # so that the activations stay in the cache
             blocks = zip(*(x.split(self.block) for x in images), strict=True)
             result = torch.cat([_Differentiable.apply(self, *block) for block in blocks])
-        return result.squeeze(2) if self.is_row else result
+        return self.unimaged(result)
 
     def image(self, x: Tensor, copy: bool = False) -> Tensor:
+        x = x.unsqueeze(2) if x.ndim == 3 else x
         return x.to(self.layers[0][0].weight.dtype, copy=copy).contiguous(memory_format=torch.channels_last)
+
+    def unimaged(self, image: Tensor) -> Tensor:
+        return image.squeeze(2) if self.is_row else image
+
+    def forward(self, images: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor | None]]:
+        """The inputs and then each layer's result; and the two tensors a layer that its gradient needs."""
+        results = list(images)
+        kept: list[Tensor | None] = []
+        for layer, sources in self.layers:
+            y, whole = layer.forward(*(results[k] for k in sources))
+            results.append(y)
+            kept += [y, whole] if layer.rectifies else [None, None]
+        return results, kept
 
 
 class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, stack: Stack, *inputs: Tensor) -> Tensor:
-        results = list(inputs)
-        kept: list[Tensor | None] = []
-        for layer, sources in stack.layers:
-            y, whole = layer.forward(*(results[k] for k in sources))
-            results.append(y)
-            kept += [y, whole] if layer.rectifies else [None, None]
+        results, kept = stack.forward(inputs)
         context.stack, context.inputs = stack, len(inputs)
         context.save_for_backward(*kept)
         return results[-1]

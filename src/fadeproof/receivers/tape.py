@@ -1,7 +1,7 @@
 """A network's forward pass as a list of torch calls, which can be rearranged and played on other frames."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +33,11 @@ class Call:
 
     def become(self, function: Callable[..., Tensor], *args: Any) -> None:
         self.function, self.args, self.kwargs = function, args, {}
+
+    def arguments(self, values: Mapping["Call", Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The args and kwargs, with these values in place of the calls among them."""
+        named = {key: _mapped(value, Call, values.get) for key, value in self.kwargs.items()}
+        return _mapped(self.args, Call, values.get), named
 
     def inputs(self) -> list["Call"]:
         found: list[Call] = []
@@ -141,10 +146,19 @@ def needed_for(last: Call, calls: list[Call]) -> list[Call]:
     return [call for call in calls if call in needed]
 
 
+def substituted(calls: list[Call], functions: Mapping[Call, Callable[..., Tensor]]) -> list[Call]:
+    """A copy of the calls, in which some have other functions."""
+    copies: dict[Call, Call] = {}
+    for call in calls:
+        args, named = call.arguments(copies)
+        copies[call] = Call(functions.get(call, call.function), args, call.shape, named)
+    return list(copies.values())
+
+
 def play(calls: list[Call], inputs: Tensor) -> Tensor:
     """The result of the last call, when the first gives `inputs`."""
     results = {calls[0]: inputs}
     for call in calls[1:]:
-        named = {key: _mapped(value, Call, results.get) for key, value in call.kwargs.items()}
-        results[call] = call.function(*_mapped(call.args, Call, results.get), **named)
+        args, named = call.arguments(results)
+        results[call] = call.function(*args, **named)
     return results[calls[-1]]
