@@ -38,6 +38,10 @@ class Search:
     def __getitem__(self, rows: Tensor) -> Self:
         return replace(self, **{item.name: getattr(self, item.name)[rows] for item in fields(self)})
 
+    def __setitem__(self, rows: Tensor, part: Self) -> None:
+        for item in fields(self):  # not in place, since fields may share a tensor
+            setattr(self, item.name, getattr(self, item.name).index_copy(0, rows, getattr(part, item.name)))
+
     def remember(self, found: Tensor, sent: Tensor, length: Tensor, rise: Tensor) -> None:
         better = found & (length < self.best_length)
         self.best = torch.where(better[:, None], sent, self.best)

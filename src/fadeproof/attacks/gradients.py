@@ -28,15 +28,18 @@ def plain(view: View, objective: Objective, sent: Tensor, streams: Streams) -> R
 
 def verified(view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
     """`plain`, with the untouched model's margin: where the model is flat, the copy's rounding can pass for success."""
-    logits = view.model.unsaturated_logits(view.frames + view.channel.best_guess.apply(sent))
-    return plain(view, objective, sent, streams)._replace(margin=objective.margin(logits))
+    return plain(view, objective, sent, streams)._replace(margin=objective.margin(_true_logits(view, sent)))
+
+
+def _true_logits(view: View, sent: Tensor) -> Tensor:
+    return view.model.unsaturated_logits(view.frames + view.channel.best_guess.apply(sent))
 
 
 def sure_gradient(view: View, objective: Objective, sent: Tensor) -> Gradient:
     """`verified`; or `plain`, which spares a pass, if at `sent` a precise copy has the untouched model's margins."""
     if not (view.model.copy and view.model.copy.is_precise):
         return verified
-    logits = view.model.unsaturated_logits(view.frames + view.channel.best_guess.apply(sent))
+    logits = _true_logits(view, sent)
     error = plain(view, objective, sent, view.streams).margin - objective.margin(logits)
     return plain if torch.all(error.abs() <= _ROUNDING * logits.std(1)) else verified
 

@@ -46,8 +46,9 @@ _MOST_GAIN_DB = 3.0  # that one frame counts for
 def raced(view: View, objective: Objective) -> Search:
     """Each frame's best of some laps. A longer lap gains little: what is left to find lies in other basins.
 
-    If luck, the gain of the runners from outside, counted for much in the first lap, more are run until one gains
-    little. The effort then multiplies their number. If not, only the frames that look safe get a short one.
+    If the median frame looks safe, or if luck (the gain of the runners from outside) counted for much in the first
+    lap, more are run until one gains little. If neither, only the frames that look safe get a short one. The effort
+    multiplies the number of full laps.
     """
     if view.effort < _SPRINT_BELOW:
         return sprint(view, objective)
@@ -66,7 +67,9 @@ def raced(view: View, objective: Objective) -> Search:
     much_luck_db = float(np.interp(median_psr_db, _MEDIAN_PSR_DB, _MUCH_LUCK_DB)) * (_WIDE_LUCK if is_wide else 1)
     laps, goes_on = 1, gain_db(unlucky) > much_luck_db or median_psr_db > _LOOKS_SAFE_DB
     if not goes_on and len(rows := view.rows[(psr_db > _LOOKS_SAFE_DB) & psr_db.isfinite()]):
-        _short_lap(view, objective, result, rows)
+        part = result[rows]
+        _rematch(view[rows].forked("short lap"), objective[rows], part, part.best[None])
+        result[rows] = part
     while goes_on and laps < _MOST_LAPS:
         before = result.best_length
         _later_lap(view, objective, boundaries, result, laps)
@@ -116,22 +119,16 @@ def _first_lap(view: View, objective: Objective, boundaries: Boundaries, is_wide
     return result, reached[0].minimum(opened)
 
 
-def _short_lap(view: View, objective: Objective, result: Search, rows: Tensor) -> None:
-    """For these rows alone, the best so far against one pair from outside like itself."""
-    view, objective, part = view[rows].forked("short lap"), objective[rows], result[rows]
-    outsiders = from_outside(view, objective, part.best[None], part.best_length)
-    race(view, objective, together(from_here(view, objective, part.best), outsiders), _PATIENT, part)
-    result.best[rows], result.best_length[rows], result.best_rise[rows] = part.best, part.best_length, part.best_rise
-
-
 def _later_lap(view: View, objective: Objective, boundaries: Boundaries, result: Search, number: int) -> None:
-    """The best so far against the next rival, and against pairs from outside like itself and two rivals' gradients."""
+    """A rematch that also has a runner for the next rival, and pairs from outside like two rivals' gradients."""
     like = torch.cat([result.best[None], boundaries.ranked(2 * number - 2, 2).directions])
+    next_rival = from_inside(view, objective, boundaries.ranked(number + 1, 1))
+    _rematch(view.forked("lap", number), objective, result, like, next_rival)
+
+
+def _rematch(view: View, objective: Objective, result: Search, like: Tensor, *others: Starts) -> None:
+    """The best so far against these others, and against a pair from outside for each of `like` (P, B, N)."""
     is_found = result.best_length.isfinite()
-    length = result.best_length.where(is_found, reference_length(view))
-    starts = together(
-        from_here(view, objective, result.best).only(is_found),
-        from_inside(view, objective, boundaries.ranked(number + 1, 1)),
-        from_outside(view.forked("lap", number), objective, like, length),
-    )
+    outsiders = from_outside(view, objective, like, result.best_length.where(is_found, reference_length(view)))
+    starts = together(from_here(view, objective, result.best).only(is_found), *others, outsiders)
     race(view, objective, starts, _PATIENT, result)

@@ -24,8 +24,8 @@ _STARTS, _STARTS_FOR_A_TARGET = 2, 6  # of each jammer
 _MOST_AIMS = 32
 _BATCH = 64
 _TURNS = 80
-_PLANS_EACH_WAY = 2  # from the first, and more until one is this near no or full success; it is then only rescaled
-_SETTLED = 0.1
+_PLANS_EACH_WAY = 2  # that are always adapted, from the first
+_SETTLED = 0.1  # past those, a waveform this near no or full success is only rescaled
 
 
 def pca(view: View, goal: Goal, budgets: Tensor) -> Tensor:
