@@ -7,6 +7,7 @@ from fadeproof.core.seeds import seeded
 from fadeproof.evaluation.selfcheck import checked_model
 from fadeproof.receivers import thinning
 from fadeproof.receivers.fast import gradient_copy, logits_and_gradient
+from fadeproof.receivers.kernels import Stack
 
 from toys import noise
 
@@ -50,6 +51,15 @@ def test_a_layer_of_low_rank_is_factored_without_loss(frames):
     assert gradients.median() < 1e-3
 
 
+def test_the_factors_are_found_in_float32_when_the_copy_plays_under_autocast():
+    copy = gradient_copy(receiver_of(Wide, 12), noise(16), "float32")
+    layer = next(call.function for call in copy.tape if isinstance(call.function, Stack)).layers[1][0]
+    x = noise(32 * 192).real.view(32, 192, 1, 32)
+    with torch.autocast("cpu", torch.bfloat16):
+        factored = thinning._factored(layer, x, x)
+    torch.testing.assert_close(factored.forward(x), layer.forward(x), atol=1e-3, rtol=1e-3)
+
+
 def test_a_layer_of_full_rank_stays_as_it_is():
     assert not thin_copy(receiver_of(Wide, 192)).is_thin
 
@@ -81,6 +91,7 @@ def test_a_layer_of_nearly_low_rank_needs_the_same_power_through_its_thin_copy()
     receiver, samples = receiver_of(Wide, 12), noise(24)
     receiver.module.wide.weight.data += 0.003 * receiver_of(Wide, 192).module.wide.weight.data
     frames = fp.Frames(samples, receiver.decide(samples), receiver.classes)
-    thin, whole = (fp.audit(receiver, frames, threats="worst-case", precision=p) for p in ("auto", "float32"))
+    options = {"threats": "worst-case", "effort": 0.5}
+    thin, whole = (fp.audit(receiver, frames, precision=p, **options) for p in ("auto", "float32"))
     assert "low-rank" in thin.record["model"]["gradients"]
     assert thin.curve("worst-case")["db_at_half"] == pytest.approx(whole.curve("worst-case")["db_at_half"], abs=0.2)

@@ -22,7 +22,7 @@ PRECISIONS = ("auto", "float32", "bfloat16")
 _BFLOAT16_PAYS_FROM = 500_000  # multiplications a frame; below this the casts cost more than they save
 _MAX_BLOCK = 512  # frames; larger blocks are no faster, and each new size costs a compilation and fresh memory
 _RECURRENT_BATCHES = 3  # a step works on one sample of each frame, so it needs more frames to fill the cores
-_MAX_LOGIT_ERROR = 0.05  # RMS, relative to the spread of the logits
+_MAX_LOGIT_ERROR = 0.05
 _MIN_GRADIENT_COSINE = 0.97  # median over frames
 
 
@@ -108,8 +108,8 @@ def gradient_copy(
             for records in (True, False) if can_record else (False,):
                 with suppress(Exception):  # whatever the user's code makes of the rewritten layers
                     tried = candidate.recorded(probe) if records else candidate
-                    found = logits_and_gradient(tried, probe, expected[0])
-                    if agree(found, expected, _MAX_LOGIT_ERROR, _MIN_GRADIENT_COSINE):
+                    error, cosines = agreement(logits_and_gradient(tried, probe, expected[0]), expected)
+                    if error <= _MAX_LOGIT_ERROR and cosines.median() >= _MIN_GRADIENT_COSINE:
                         return tried
     return original
 
@@ -130,6 +130,6 @@ def logits_and_gradient(model: GradientCopy, probe: Tensor, ranking: Tensor | No
         return (logits - logits.mean(1, keepdim=True)).detach(), torch.autograd.grad(leaders.diff().sum(), frames)[0]
 
 
-def agree(found: Answer, expected: Answer, most_error: float, least_cosine: float) -> bool:
-    logits_agree = (found[0] - expected[0]).norm() <= most_error * expected[0].norm()
-    return bool(logits_agree and inner(unit(found[1]), unit(expected[1])).median() >= least_cosine)
+def agreement(found: Answer, expected: Answer) -> tuple[Tensor, Tensor]:
+    """The RMS error of the logits relative to their spread, and the cosine between each frame's gradients (B,)."""
+    return (found[0] - expected[0]).norm() / expected[0].norm(), inner(unit(found[1]), unit(expected[1]))

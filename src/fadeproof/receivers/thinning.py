@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fadeproof.core.power import norm, scaled, unit
 from fadeproof.core.seeds import Streams
-from fadeproof.receivers.fast import GradientCopy, agree, logits_and_gradient
+from fadeproof.receivers.fast import GradientCopy, agreement, logits_and_gradient
 from fadeproof.receivers.kernels import Convolution, Factored, Stack
 from fadeproof.receivers.tape import Call, substituted
 
@@ -18,8 +18,8 @@ _LEAST_WORK = 4_000_000  # multiplications a frame; a smaller layer saves less t
 _MOST_WORK_LEFT = 0.5
 _MOST_ENERGY_LOST = 1e-3  # of a layer's output, with a step of rank still to spare
 _UNSEEN = 1e-2  # the weight of white inputs, which keeps a strong filter that no trial frame excites
-_TRIAL_FRAMES, _TRIAL_PSR_DB, _NUDGE_DB = 16, (-30, -15, 0, 10), -30
-_MAX_LOGIT_ERROR, _MIN_GRADIENT_COSINE = 0.01, 0.997  # near what bfloat16 does
+_TRIAL_FRAMES, _TRIAL_PSR_DB, _NUDGE_DB, _PUSH_DB = 16, (-30, -15, 0, 10), -30, -20
+_MAX_LOGIT_ERROR, _MIN_GRADIENT_COSINE = 0.01, 0.995  # the mean over frames, so that one bad frame counts
 
 
 def thinned(copy: GradientCopy, probe: Tensor) -> GradientCopy:
@@ -44,12 +44,17 @@ def thinned(copy: GradientCopy, probe: Tensor) -> GradientCopy:
     with torch.no_grad():
         fitting = replace(copy, tape=substituted(tape, {call: partial(fit, call) for call in stacks}))
         fitting(torch.cat([frames, _disturbed(frames, "nudge", (_NUDGE_DB,))]))
-    if not thin:
-        return copy
-    tried, frames = replace(copy, tape=substituted(tape, thin), is_thin=True), _disturbed(probe, "check", _TRIAL_PSR_DB)
+    tried = replace(copy, tape=substituted(tape, thin), is_thin=True)
+    return tried if thin and _agrees(tried, copy, probe) else copy
+
+
+def _agrees(tried: GradientCopy, copy: GradientCopy, probe: Tensor) -> bool:
+    """Judged after a step of an attack, which may excite what noise does not."""
+    frames = _disturbed(probe, "check", _TRIAL_PSR_DB)
+    frames = frames + scaled(unit(logits_and_gradient(copy, frames)[1]), 10 ** (_PUSH_DB / 20) * norm(frames))
     expected = logits_and_gradient(copy, frames)
-    found = logits_and_gradient(tried, frames, expected[0])
-    return tried if agree(found, expected, _MAX_LOGIT_ERROR, _MIN_GRADIENT_COSINE) else copy
+    error, cosines = agreement(logits_and_gradient(tried, frames, expected[0]), expected)
+    return bool(error <= _MAX_LOGIT_ERROR and cosines.mean() >= _MIN_GRADIENT_COSINE)
 
 
 def _disturbed(frames: Tensor, purpose: str, psr_db: tuple[int, ...]) -> Tensor:
@@ -64,6 +69,7 @@ def _is_wide(layer: Convolution) -> bool:
     return layer.weight.shape[1] >= 4 * _RANK_STEP
 
 
+@torch.autocast("cpu", enabled=False)  # a bfloat16 tape plays under it
 def _factored(layer: Convolution, x: Tensor, y: Tensor) -> Convolution:
     """W ≈ U·(UᵀW), for the weights W as (taps · outputs, C) and the leading eigenvectors U of W·R·Wᵀ.
 
@@ -79,8 +85,8 @@ def _factored(layer: Convolution, x: Tensor, y: Tensor) -> Convolution:
     here, nudged = x.float().movedim(1, -1).flatten(1).chunk(2)
     parts = torch.cat([here, nudged - here])
     parts = (parts / parts.norm(dim=1, keepdim=True)).nan_to_num(0, 0, 0).view(-1, channels)
-    covariance = parts.T @ parts / len(x) + _UNSEEN * torch.eye(channels) / channels
-    directions, sizes, _ = torch.linalg.svd(weight @ torch.linalg.cholesky(covariance), full_matrices=False)
+    covariance = (parts.T @ parts).double() / len(x) + _UNSEEN * torch.eye(channels) / channels
+    directions, sizes, _ = torch.linalg.svd(weight @ torch.linalg.cholesky(covariance).float(), full_matrices=False)
     lost = 1 - sizes.square().cumsum(0) / sizes.square().sum()
     rank = _RANK_STEP * (2 + int((lost > _MOST_ENERGY_LOST).sum()) // _RANK_STEP)
     if rank * (channels * places_in + len(weight) * places_out) > _MOST_WORK_LEFT * work:
