@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Modules are compiled as they are first imported, which must then happen once and not in every process.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lint test lock bundled-model
+.PHONY: demo lint test pytest lock bundled-model
 
 demo: .venv/installed
 	$(BIN)/fadeproof audit
@@ -14,7 +14,9 @@ lint: .venv/installed
 	$(BIN)/mypy --num-workers auto
 	$(BIN)/lint-imports
 
-test: lint
+test: lint pytest
+
+pytest: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 .venv/pyvenv.cfg: .python-version

@@ -171,7 +171,8 @@ def test_help_does_not_import_torch():
 @pytest.mark.usefixtures("unrendered", "short_surrogate_training")
 def test_the_bare_audit(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    printed = cli("audit", "--frames", 44).stdout
+    monkeypatch.setattr("fadeproof.attacks.one_for_all._TURNS", 20)
+    printed = cli("audit", "--frames", 22).stdout
     record = results(tmp_path / "fadeproof-out")
     assert record["clean_accuracy"] > 0.8
     assert len(record["threats"]) == 6

@@ -251,9 +251,9 @@ def test_a_run_goes_on_from_within_an_epoch_and_from_a_checkpoint_of_format_1(tm
 def test_the_command_in_the_report_does_not_turn_the_default_budgets_into_one(tmp_path, cli):
     fp.save(data := tmp_path / "frames.npz", tones(500))
     fp.train(tones(500), epochs=4).save(model := tmp_path / "model.safetensors")
-    words = "harden", data, "--model", model, "--epochs", 5, "--impairment", "none", "--frames", 10
+    words = "harden", data, "--model", model, "--epochs", 15, "--impairment", "none", "--frames", 10
     cli(*words, "--out", tmp_path / "out.safetensors", "--report", tmp_path / "report")
     results = json.loads((tmp_path / "report" / "results.json").read_text())
     assert "class_psr_db" in results["training"]
-    assert "--epochs 5" in results["provenance"]["command"]
+    assert "--epochs 15" in results["provenance"]["command"]
     assert "--psr" not in results["provenance"]["command"]

@@ -95,7 +95,7 @@ def test_a_third_party_state_dict_saved_on_a_gpu(public_data):
 def test_training_converges_at_any_scale_and_the_file_carries_everything(tmp_path, arch):
     frames = tones(1000)
     tiny = fp.Frames(frames.samples * 1e-6, frames.labels, frames.classes)
-    trained = fp.train(tiny, arch, epochs=20, device="cpu")
+    trained = fp.train(tiny, arch, epochs=10, device="cpu")
     assert trained.record["test_accuracy"] > 0.95
     trained.save(tmp_path / "model.safetensors")
     loaded = fp.load_receiver(tmp_path / "model.safetensors")

@@ -29,7 +29,7 @@ def usable_blocks(responses: NDArray[np.complex128]) -> list[NDArray[np.int64]]:
     Left out are empty columns, nulls, columns that never change while the rest do, and runs too short to be a band.
     A block may span a null of a few columns and wrap round the last column, so FFT order and rising order both work.
     """
-    level = np.median(np.abs(responses), axis=0)
+    level: NDArray[np.float64] = np.median(np.abs(responses), axis=0)
     frozen = (responses == responses[0]).all(0)
     usable = level > _EMPTY_BELOW * np.quantile(level, 0.9)
     usable &= level > _NULL_BELOW * np.minimum(np.roll(level, 1), np.roll(level, -1))

@@ -57,8 +57,10 @@ def first_crossing(levels: Floats, curves: Floats, height: float) -> Floats:
     after = (curves >= height).argmax(1)
     before, rows = np.maximum(after - 1, 0), np.arange(len(curves))
     rise = curves[rows, after] - curves[rows, before]
-    part = (height - curves[rows, before]) / np.where(rise > 0, rise, 1)
-    crossing = levels[before] + part * (levels[after] - levels[before])
+    part: Floats = (height - curves[rows, before]) / np.where(rise > 0, rise, 1)
+    low: Floats = levels[before]
+    high: Floats = levels[after]
+    crossing = low + part * (high - low)
     return np.select([curves.max(1) < height, curves[:, 0] > height], [np.inf, -np.inf], crossing)
 
 

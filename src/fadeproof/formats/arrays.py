@@ -86,7 +86,9 @@ def _numbers(values: NDArray[Any]) -> NDArray[Any]:
         return values
     require(len(fields) == 2, f"its samples are records of {fields}. Save them as complex numbers.")
     real, imaginary = fields[::-1] if fields[0].lower().startswith(("im", "q")) else fields
-    return values[real] + np.complex64(1j) * values[imaginary]
+    numbers = values[real].astype(np.result_type(values[real], values[imaginary], np.complex64))
+    numbers.imag = values[imaginary]
+    return numbers
 
 
 def _whole(array: Array) -> NDArray[Any]:

@@ -109,7 +109,8 @@ def _planned(recordings: Sequence[Recording], length: int) -> list[_Cut]:
 
 def _spans(starts: NDArray[np.int64], length: int) -> Iterator[Span]:
     breaks = np.flatnonzero(np.diff(starts) != length)
-    return zip(starts[np.r_[0, breaks + 1]].tolist(), (starts[np.r_[breaks, -1]] + length).tolist(), strict=True)
+    firsts, lasts = starts[np.insert(breaks + 1, 0, 0)], starts[np.append(breaks, -1)]
+    return zip(firsts.tolist(), (lasts + length).tolist(), strict=True)
 
 
 def _frames_at(recording: Recording, starts: NDArray[np.int64], length: int) -> NDArray[np.complex64]:
