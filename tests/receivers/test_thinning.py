@@ -51,7 +51,7 @@ def test_a_layer_of_low_rank_is_factored_without_loss(frames):
     assert gradients.median() < 1e-3
 
 
-def test_the_factors_are_found_in_float32_when_the_copy_plays_under_autocast():
+def test_the_factors_are_exact_when_the_copy_plays_under_autocast():
     copy = gradient_copy(receiver_of(Wide, 12), noise(16), "float32")
     layer = next(call.function for call in copy.tape if isinstance(call.function, Stack)).layers[1][0]
     x = noise(32 * 192).real.view(32, 192, 1, 32)

@@ -69,7 +69,6 @@ def _is_wide(layer: Convolution) -> bool:
     return layer.weight.shape[1] >= 4 * _RANK_STEP
 
 
-@torch.autocast("cpu", enabled=False)  # a bfloat16 tape plays under it
 def _factored(layer: Convolution, x: Tensor, y: Tensor) -> Convolution:
     """W ≈ U·(UᵀW), for the weights W as (taps · outputs, C) and the leading eigenvectors U of W·R·Wᵀ.
 
@@ -77,16 +76,16 @@ def _factored(layer: Convolution, x: Tensor, y: Tensor) -> Convolution:
     frames nudged, which is what a gradient sees. The layer stays as it is unless that halves its work.
     """
     outputs, channels, *kernel = layer.weight.shape
-    weight = layer.weight.float().movedim(1, -1).flatten(0, 2)
+    weight = layer.weight.double().movedim(1, -1).flatten(0, 2)  # which a bfloat16 tape's autocast leaves alone
     places_in, places_out = x[0, 0].numel(), y[0, 0].numel() * (1 + layer.pools)
     work = weight.numel() * places_out
     if not _is_wide(layer) or work < _LEAST_WORK:
         return layer
-    here, nudged = x.float().movedim(1, -1).flatten(1).chunk(2)
+    here, nudged = x.double().movedim(1, -1).flatten(1).chunk(2)
     parts = torch.cat([here, nudged - here])
     parts = (parts / parts.norm(dim=1, keepdim=True)).nan_to_num(0, 0, 0).view(-1, channels)
-    covariance = (parts.T @ parts).double() / len(x) + _UNSEEN * torch.eye(channels) / channels
-    directions, sizes, _ = torch.linalg.svd(weight @ torch.linalg.cholesky(covariance).float(), full_matrices=False)
+    covariance = parts.T @ parts / len(x) + _UNSEEN * torch.eye(channels) / channels
+    directions, sizes, _ = torch.linalg.svd(weight @ torch.linalg.cholesky(covariance), full_matrices=False)
     lost = 1 - sizes.square().cumsum(0) / sizes.square().sum()
     rank = _RANK_STEP * (2 + int((lost > _MOST_ENERGY_LOST).sum()) // _RANK_STEP)
     if rank * (channels * places_in + len(weight) * places_out) > _MOST_WORK_LEFT * work:
