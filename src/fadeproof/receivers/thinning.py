@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from fadeproof.core.power import norm, scaled, unit
+from fadeproof.core.power import energy, from_db, with_energy
 from fadeproof.core.seeds import Streams
 from fadeproof.receivers.fast import GradientCopy, agreement, logits_and_gradient
 from fadeproof.receivers.kernels import Convolution, Factored, Stack
@@ -19,7 +19,8 @@ _MOST_WORK_LEFT = 0.5
 _MOST_ENERGY_LOST = 1e-3  # of a layer's output, with a step of rank still to spare
 _UNSEEN = 1e-2  # the weight of white inputs, which keeps a strong filter that no trial frame excites
 _TRIAL_FRAMES, _TRIAL_PSR_DB, _NUDGE_DB, _PUSH_DB = 16, (-30, -15, 0, 10), -30, -20
-_MAX_LOGIT_ERROR, _MIN_GRADIENT_COSINE = 0.01, 0.995  # the mean over frames, so that one bad frame counts
+_MAX_LOGIT_ERROR = 0.01
+_MIN_GRADIENT_COSINE = 0.995  # the mean over frames, so that one bad frame counts
 
 
 def thinned(copy: GradientCopy, probe: Tensor) -> GradientCopy:
@@ -51,7 +52,7 @@ def thinned(copy: GradientCopy, probe: Tensor) -> GradientCopy:
 def _agrees(tried: GradientCopy, copy: GradientCopy, probe: Tensor) -> bool:
     """Judged after a step of an attack, which may excite what noise does not."""
     frames = _disturbed(probe, "check", _TRIAL_PSR_DB)
-    frames = frames + scaled(unit(logits_and_gradient(copy, frames)[1]), 10 ** (_PUSH_DB / 20) * norm(frames))
+    frames = frames + with_energy(logits_and_gradient(copy, frames)[1], 10 ** (_PUSH_DB / 10) * energy(frames))
     expected = logits_and_gradient(copy, frames)
     error, cosines = agreement(logits_and_gradient(tried, frames, expected[0]), expected)
     return bool(error <= _MAX_LOGIT_ERROR and cosines.mean() >= _MIN_GRADIENT_COSINE)
@@ -60,9 +61,9 @@ def _agrees(tried: GradientCopy, copy: GradientCopy, probe: Tensor) -> bool:
 def _disturbed(frames: Tensor, purpose: str, psr_db: tuple[int, ...]) -> Tensor:
     """Trial frames: these in turn, with white noise at these levels in turn."""
     rows = torch.arange(_TRIAL_FRAMES)
-    frames, gains = frames[rows % len(frames)], 10 ** (torch.tensor(psr_db)[rows % len(psr_db)] / 20)
+    frames, psr = frames[rows % len(frames)], from_db(torch.tensor(psr_db)[rows % len(psr_db)])
     noise = Streams.of(0, f"thinning {purpose}", rows).complex_normal(frames.shape[1])
-    return frames + scaled(unit(noise), gains * norm(frames))
+    return frames + with_energy(noise, psr * energy(frames))
 
 
 def _is_wide(layer: Convolution) -> bool:
@@ -76,11 +77,11 @@ def _factored(layer: Convolution, x: Tensor, y: Tensor) -> Convolution:
     frames nudged, which is what a gradient sees. The layer stays as it is unless that halves its work.
     """
     outputs, channels, *kernel = layer.weight.shape
-    weight = layer.weight.double().movedim(1, -1).flatten(0, 2)  # which a bfloat16 tape's autocast leaves alone
     places_in, places_out = x[0, 0].numel(), y[0, 0].numel() * (1 + layer.pools)
-    work = weight.numel() * places_out
+    work = layer.weight.numel() * places_out
     if not _is_wide(layer) or work < _LEAST_WORK:
         return layer
+    weight = layer.weight.double().movedim(1, -1).flatten(0, 2)  # a bfloat16 tape's autocast leaves float64 alone
     here, nudged = x.double().movedim(1, -1).flatten(1).chunk(2)
     parts = torch.cat([here, nudged - here])
     parts = (parts / parts.norm(dim=1, keepdim=True)).nan_to_num(0, 0, 0).view(-1, channels)
