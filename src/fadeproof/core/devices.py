@@ -31,8 +31,13 @@ def _keep_freed_memory() -> None:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether this is a CPU with bfloat16 instructions. Emulated, the type is several times slower than float32."""
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    """Whether this is a CPU on which bfloat16 beats float32: one with AMX, or one of AMD's with AVX-512 BF16.
+
+    On Intel's the latter gains less than the casts cost. Emulated, the type is several times slower.
+    """
+    has = torch.cpu.get_capabilities().get
+    is_amd = has("sse4a")  # no Intel processor has it
+    return device.type == "cpu" and bool(has("avx512_bf16") and (is_amd or has("amx_bf16")))
 
 
 @contextmanager
