@@ -10,6 +10,7 @@ from torch import nn
 
 import fadeproof as fp
 from fadeproof.core.errors import InputError
+from fadeproof.formats.data import save
 from fadeproof.formats.study_file import read_study
 from fadeproof.studies import work
 from fadeproof.studies.files import Folder
@@ -241,6 +242,29 @@ def test_a_model_is_ranked_by_its_lowest_row(study, run):
     record = run(study('channels = "none"\nattacks = "pgd"\npsr = "-45:15:15"\nframes = 64')).record
     rows = {row["attack"]: row["db_at_half"] for row in record["rows"]}
     assert record["ranking"][0]["db_at_half"] == min(rows.values()) == rows["best"]
+
+
+def test_best_covers_the_grid_of_every_attack(study, run, tmp_path):
+    """Each cell grows its own grid, and the last one's may stop short of where another loses half."""
+    module, samples = toys.linear(), toys.noise(200)
+    weight, labels = module[1].weight.detach(), torch.arange(200) % 5
+    wanted = (
+        0.004 * nn.functional.one_hot(labels) * (1 + toys.noise(200, 1).abs()) - module(toys.rails(samples)).detach()
+    )
+    samples = samples + torch.complex(*(wanted @ torch.linalg.pinv(weight).T).chunk(2, 1))
+    save(tmp_path / "frames.npz", fp.Frames(samples, labels, toys.CLASSES))
+    record = run(study('channels = "rayleigh"\nthreats = "worst-case"\nattacks = ["pgd", "fta"]\nframes = 32')).record
+    curves = {curve["attack"]: curve for curve in record["curves"]}
+    assert curves["pgd"]["db_at_half"] < curves["fta"]["budget_db"][0]
+    assert record["ranking"][0]["db_at_half"] == curves["best"]["db_at_half"] <= curves["pgd"]["db_at_half"]
+
+
+def test_best_loses_a_frame_at_a_budget_that_frames_csv_rounds_up(study, run):
+    budgets = [-33 - 1 / 3 + 4 * k for k in range(7)]
+    record = run(study(WORST + f'attacks = ["pgd", "fgsm"]\npsr = {budgets}\nframes = 32')).record
+    success = {curve["attack"]: np.array(curve["success"]) for curve in record["curves"]}
+    assert success["pgd"].any()
+    assert (success["best"] >= success["pgd"]).all()
 
 
 def test_one_seed_that_no_attack_halved_does_not_rank_a_model_first(study, run, monkeypatch):

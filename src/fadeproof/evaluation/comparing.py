@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from fadeproof.core.errors import require
-from fadeproof.evaluation.crossings import Losses, finite, interval, paired_change, resampled_crossings
+from fadeproof.evaluation.crossings import Losses, finite, interval, lost_at, paired_change, resampled_crossings
 from fadeproof.evaluation.records import Record
 from fadeproof.evaluation.scope import statements_of
 from fadeproof.evaluation.tails import frames_needed, independent_bursts
@@ -153,7 +153,7 @@ def _powers(first: Run, second: Run, notes: list[str]) -> Iterator[Record]:
             continue
         # Rounded up to the budgets that both runs tried, so that neither gains from a finer or longer grid.
         if not is_exact:
-            least_db = [np.r_[grid, np.inf][np.searchsorted(grid, own - 1e-4)] for own in least_db]
+            least_db = [np.r_[grid, np.inf][(~lost_at(grid, own)).sum(0)] for own in least_db]
         losses = [Losses(grid, own <= grid[:, None], own if is_exact else None) for own in least_db]
         for share in shares:
             yield _power(f"{name}: {axis} at {share:.0%} lost", share, losses, least_db, blocks, first)

@@ -43,6 +43,11 @@ class Losses:
         }
 
 
+def lost_at(budget_db: Floats, least_db: Floats) -> NDArray[np.bool_]:
+    """Which frames each budget takes (budgets, frames), from least powers that frames.csv rounds to four places."""
+    return least_db <= budget_db[:, None] + 1e-4
+
+
 def quantile(values: Floats, weights: NDArray[Any], share: float) -> Floats:
     """The quantile of `values` (items,) under each row of `weights`; where two are as good, their mean."""
     order = np.argsort(values)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fadeproof.channels.impairments import CYCLES_PER_SAMPLE, IMPAIRMENTS
 from fadeproof.core.classes import canonical
 from fadeproof.core.errors import blaming, look_up, require
-from fadeproof.evaluation.crossings import band
+from fadeproof.evaluation.crossings import band, lost_at
 from fadeproof.evaluation.records import Record
 from fadeproof.evaluation.scope import limits_of
 from fadeproof.evaluation.tails import frames_needed, independent_bursts, tail
@@ -185,8 +185,8 @@ def _attack(requirement: Attack, run: Run, chosen: NDArray[np.bool_]) -> Judged:
 
     def tail_of(curve: Record) -> Record:
         budget_db, own_db = np.array(curve["budget_db"]), run.least_db(curve)[chosen]
-        # Only frames.csv knows classes. It rounds to 4 places, and keeps a frame lost once any budget has fooled it.
-        success = (own_db <= budget_db[:, None] + 1e-4).mean(1) if requirement.of_class else np.array(curve["success"])
+        # Only frames.csv knows classes. It keeps a frame lost once any budget has fooled it.
+        success = lost_at(budget_db, own_db).mean(1) if requirement.of_class else np.array(curve["success"])
         entry = tail(share, budget_db, success, own_db if is_least_power(curve) else None, worth)
         return entry | {"first_db": budget_db[0], "last_db": budget_db[-1]}
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fadeproof.core.intervals import MIN_BLOCKS, Floats, resample_weights
-from fadeproof.evaluation.crossings import Losses, band, finite, interval
+from fadeproof.evaluation.crossings import Losses, band, finite, interval, lost_at
 from fadeproof.studies.claims import MIN_SEEDS, over_seeds
 
 Value = dict[str, Any]  # of `work.attacked`
@@ -100,7 +100,8 @@ def best_of(first: Value, others: Sequence[Value]) -> Value:
     for other in others:
         _, ours, theirs = np.intersect1d(index, other["index"][other["attacked"]], return_indices=True)
         least_db[ours] = np.minimum(least_db[ours], other["least_db"][theirs])
-    lost = least_db <= np.array(first["curve"]["budget_db"])[:, None]
     curves = [value["curve"] for value in (first, *others)]
     searched = any(curve["is_least_power"] and curve["threat"] == "worst-case" for curve in curves)
-    return first | {"least_db": least_db, "lost": lost, "curve": first["curve"] | {"is_least_power": searched}}
+    budget_db = np.unique(np.concatenate([curve["budget_db"] for curve in curves]))  # each cell grew its own grid
+    curve = first["curve"] | {"budget_db": budget_db.tolist(), "is_least_power": searched}
+    return first | {"least_db": least_db, "lost": lost_at(budget_db, least_db), "curve": curve}
