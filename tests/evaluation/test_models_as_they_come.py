@@ -8,7 +8,10 @@ import torch
 from torch import nn
 
 import fadeproof as fp
+from fadeproof.attacks.least_power import SOFTNESS
+from fadeproof.attacks.objectives import Objective
 from fadeproof.core.seeds import seeded
+from fadeproof.receivers.outputs import to_logits
 
 from toys import CLASSES, Wrapped, half_db, linear, noise, own_labels, tones, trained_cnn, worst_case
 
@@ -52,6 +55,17 @@ def test_every_kind_of_output_gives_the_strength_of_logits(kind, plain_db):
     result = worst_case(Wrapped(trained_cnn(), after=OUTPUTS[kind]), FRAMES)
     assert half_db(result) == pytest.approx(plain_db, abs=0.1)
     assert not notes(result)
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -torch.inf])
+def test_an_output_that_is_masked_off_leaves_the_search_aiming_at_the_leading_rival(mask):
+    logits, wanted = torch.tensor([[5, 4, 2, 1, mask]]), torch.tensor([[False, True, True, True, True]])
+    assert Objective(wanted, wanted, SOFTNESS).weights(to_logits(logits, "logits"))[0, 1] > 0.85
+
+
+def test_an_output_that_is_masked_off_does_not_hide_that_a_model_is_random():
+    module = Wrapped(trained_cnn(), after=lambda z: (z + torch.randn_like(z)).masked_fill(torch.arange(5) == 4, -1e9))
+    assert "is random" in notes(worst_case(module, FRAMES, count=8, psr_db=[-10], device="cpu"))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import fadeproof as fp
 from fadeproof.attacks.catalogue import JAMMERS
 from fadeproof.core.power import energy
 from fadeproof.evaluation.threats import THREATS
+from fadeproof.receivers.wrappers import FrameByFrame
 
 from toys import CLASSES, Wrapped, linear, noise, own_labels, rails, tones, trained_cnn, worst_case
 
@@ -45,7 +46,7 @@ def test_a_threshold_moves_a_linear_boundary_by_its_log_odds(rejection, sign, ou
     assert ("(rejected)" in result.frames["worst-case.min-power.decision"]) == (rejection == "lost")
 
 
-def least_energy_by_slsqp(module, logits, label, rule, target):
+def least_energy_by_slsqp(module, logits, label, rule, target, squash=lambda z: z):
     """SciPy's optimum over each way to lose, in the five dimensions that move the logits."""
     weight = module[1].weight.detach().double().numpy()
     root, group = np.linalg.cholesky(weight @ weight.T), np.array([0, 0 if rule.same else 1, 2, 3, 4])
@@ -63,7 +64,7 @@ def least_energy_by_slsqp(module, logits, label, rule, target):
                 : 1 + bool(rule.reject_below)
             ]
         for way in ways:
-            constraint = {"type": "ineq", "fun": lambda u, way=way: way(logits + root @ u)}
+            constraint = {"type": "ineq", "fun": lambda u, way=way: way(squash(logits + root @ u))}
             best = optimize.minimize(lambda u: u @ u, root[rival], jac=lambda u: 2 * u, constraints=constraint)
             found += [best.fun] * best.success
     return min(found)
@@ -91,6 +92,24 @@ def test_min_power_finds_the_optimum_of_a_linear_classifier_under_the_rule(rule,
     assert len(excess_db) > 15
     assert excess_db.min() > -0.01
     assert np.median(excess_db) < 0.05
+    assert excess_db.max() < 0.3
+
+
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_a_threshold_on_a_sigmoid_for_each_class_is_reached_at_the_optimum(is_fixed):
+    """The confidence is then σ(z) / Σσ(z), which falls under the threshold long before softmax(z) does."""
+    module, rule = linear(), fp.Rule(reject_below=0.7)
+    module[1].bias.data -= 4
+    frames, network = own_labels(module, 2 * noise(40)), Wrapped(module, after=torch.sigmoid)
+    result = worst_case(
+        FrameByFrame(network, 1) if is_fixed else network, frames, scale="none", channel="none", rule=rule
+    )
+    attacked = frames[torch.tensor(result.frames["attacked"]).bool()]
+    pairs = zip(module(rails(attacked.samples)).detach().double().numpy(), attacked.labels.tolist(), strict=True)
+    optimum = np.array([least_energy_by_slsqp(module, *pair, rule, None, special.log_expit) for pair in pairs])
+    excess_db = least_db(result) - 10 * np.log10(optimum / energy(attacked.samples).numpy())
+    assert len(excess_db) > 15
+    assert abs(np.median(excess_db)) < 0.05
     assert excess_db.max() < 0.3
 
 

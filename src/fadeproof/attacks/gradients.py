@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.loop import Gradient, Reading
-from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.objectives import Objective, spread
 from fadeproof.attacks.view import KnownChannel, View
 from fadeproof.channels import Response
 from fadeproof.core.power import divide, inner, norm, scaled, unit
@@ -41,7 +41,7 @@ def sure_gradient(view: View, objective: Objective, sent: Tensor) -> Gradient:
         return verified
     logits = _true_logits(view, sent)
     error = plain(view, objective, sent, view.streams).margin - objective.margin(logits)
-    return plain if torch.all(error.abs() <= _ROUNDING * logits.std(1)) else verified
+    return plain if torch.all(error.abs() <= _ROUNDING * spread(logits)) else verified
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from fadeproof.attacks.view import Goal, View
 
+_MOST_SPREAD = 3  # times the range of the top three; from 1 up, the cap leaves trained networks' figures as they are
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -28,7 +30,7 @@ class Objective:
         wanted = goal.wanted(view.labels, view.model.classes)
         others = tuple(cls.of(other, goal, softness) for other in view.others)
         parts = wanted, wanted, softness, goal.target is not None, others
-        return Thresholded(*parts, goal) if goal.rule.reject_below else cls(*parts)
+        return Thresholded(*parts, goal) if goal.rule.rejects else cls(*parts)
 
     def __getitem__(self, rows: Tensor | slice) -> "Objective":
         return replace(self, wanted=self.wanted[rows], up=self.up[rows], others=tuple(o[rows] for o in self.others))
@@ -57,8 +59,8 @@ class Objective:
     def _softened(self, logits: Tensor) -> Tensor:
         if self.softness is None:
             return logits
-        spread = logits.std(1, keepdim=True)
-        return logits / torch.where(spread > 0, spread * self.softness, 1)
+        temperature = self.softness * spread(logits)[:, None]
+        return logits / torch.where(temperature > 0, temperature, 1)
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,15 @@ class Thresholded(Objective):
         by_threshold = self._lead(logits, self.up, torch.amax)[1]
         raised, lowered, _ = self._sides(logits, self.up)
         return _gap_weights(torch.where(by_threshold[:, None], logits, self._softened(logits)), raised, lowered)
+
+
+def spread(logits: Tensor) -> Tensor:
+    """The scale of each frame's logits (B,): their standard deviation, capped by the range of the top three.
+
+    Without the cap, one output that is masked with −1e9 would make all the others look alike.
+    """
+    top = logits.topk(min(3, logits.shape[1])).values
+    return logits.std(1).fmin(_MOST_SPREAD * (top[:, 0] - top[:, -1]))
 
 
 def _gap(logits: Tensor, up: Tensor, down: Tensor, top: Callable[..., Tensor]) -> Tensor:

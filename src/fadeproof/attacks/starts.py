@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fadeproof.attacks.objectives import Objective
+from fadeproof.attacks.objectives import Objective, spread
 from fadeproof.attacks.view import View
 from fadeproof.core.power import divide, norm, scaled, squared_magnitude, unit
 
@@ -76,7 +76,7 @@ def linearise(view: View, objective: Objective, most: int = _MAX_RIVALS) -> Boun
     rivals, slopes = highest(logits, objective.wanted), view.channel.best_guess.adjoint(slopes)
     shortfall = -torch.stack([objective.towards(rival).value(logits) for rival in rivals])
     # The copy may already call a frame wrong that the original gets right, by a hair.
-    distances = (torch.where(shortfall > 0, shortfall, 1e-4 * logits.std(1)) / norm(slopes)).nan_to_num(
+    distances = (torch.where(shortfall > 0, shortfall, 1e-4 * spread(logits)) / norm(slopes)).nan_to_num(
         torch.inf, torch.inf
     )
     by_score = torch.arange(count, device=logits.device)[:, None]

@@ -185,7 +185,7 @@ class Goal:
     @property
     def needs_any_sure_class(self) -> bool:
         """Whether any wrong class will do, but only above a threshold, which the nearest one may never reach."""
-        return self.target is None and self.rule.reject_below > 0 and not self.rejection_wins
+        return self.target is None and self.rule.rejects and not self.rejection_wins
 
     @property
     def is_choosy(self) -> bool:

@@ -96,7 +96,9 @@ def _smoothed(victim: Victim, settings: Settings, notes: list[str]) -> tuple[Smo
 
 def _model(victim: Victim, smoothed: Smoothed, notes: list[str]) -> Model:
     """The model as an adversary can run it, checked on noisy frames."""
-    model, unusual = checked_model(victim.receiver, _noisy(victim, smoothed, PROBE_FRAMES, 0), "auto")
+    model, unusual = checked_model(
+        victim.receiver, _noisy(victim, smoothed, PROBE_FRAMES, 0), "auto", victim.rule.rejects
+    )
     notes += [note for note in unusual if note != RANDOM]  # as every smoothed receiver is
     return model
 

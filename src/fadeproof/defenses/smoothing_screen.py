@@ -33,7 +33,8 @@ def screens_for(receiver: Receiver, rule: Decider, noisy: Tensor) -> tuple[Scree
     probe = filled(noisy[:_PROBE_FRAMES], _PROBE_FRAMES)
     if receiver.twin is not None or not receiver.logits(probe).equal(receiver.logits(probe)):
         return ()
-    copies = {copy.description: copy for copy in (gradient_copy(receiver, probe, p) for p in ("auto", "float32"))}
+    made = (gradient_copy(receiver, probe, precision, keeps_odds=rule.rejects) for precision in ("auto", "float32"))
+    copies = {copy.description: copy for copy in made}
     screens, truth = [], receiver.logits(noisy)
     for copy in (copy for copy in copies.values() if copy.rewrite is not None):
         logits = _logits(copy, noisy)
@@ -65,5 +66,5 @@ def _logits(copy: GradientCopy, noisy: Tensor) -> Tensor:
 def _lead(rule: Decider, logits: Tensor, classes: Tensor) -> Tensor:
     """How far these classes are from being overtaken or rejected: (B,)."""
     others, goal = ~rule.like(classes, logits.shape[1]), Goal(rule=replace(rule, rejection_is_loss=True))
-    objective = Thresholded(others, others, goal=goal) if rule.reject_below else Objective(others, others)
+    objective = Thresholded(others, others, goal=goal) if rule.rejects else Objective(others, others)
     return -objective.margin(logits)

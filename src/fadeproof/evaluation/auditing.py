@@ -119,7 +119,7 @@ def _trial(
     probed = attacked[torch.linspace(0, count - 1, min(count, PROBE_FRAMES)).long()]
     for victim in victims:
         probe = victim.judged.samples[probed].to(settings.device)
-        model, unusual = checked_model(victim.receiver, probe, settings.means.precision)
+        model, unusual = checked_model(victim.receiver, probe, settings.means.precision, victim.rule.rejects)
         models.append(model)
         notes += [note for note in unusual if note not in notes]
     rows = settings.rows

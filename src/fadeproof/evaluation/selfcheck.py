@@ -35,25 +35,31 @@ MASKED = (
 )
 
 
-def checked_model(receiver: Receiver, probe: Tensor, precision: str) -> tuple[Model, list[str]]:
-    """The best way to attack this receiver, judged on the `probe` frames, and notes on anything unusual."""
+def checked_model(
+    receiver: Receiver, probe: Tensor, precision: str, keeps_odds: bool = False
+) -> tuple[Model, list[str]]:
+    """The best way to attack this receiver, judged on the `probe` frames, and notes on anything unusual.
+
+    Pass `keeps_odds` where the receiver rejects below a confidence.
+    """
     probe = probe.expand(max(2, len(probe)), -1)
     logits = receiver.logits(probe)
-    is_random = bool((receiver.logits(probe) - logits).abs().max() > 1e-5 * logits.abs().max())
+    is_random = bool((receiver.logits(probe) - logits).abs().max() > 1e-5 * logits.topk(2).values.abs().max())
     wanted = Goal().wanted(logits.argmax(1), logits.shape[1])
     # The gap between two fixed classes, so that no maximum adds kinks of its own.
     objective = Objective(wanted, wanted).towards(logits.masked_fill(~wanted, -torch.inf).argmax(1))
     notes = [RANDOM] if is_random else []
 
-    model = Model(receiver, copy := gradient_copy(receiver, probe, precision), is_random=is_random)
+    copy = gradient_copy(receiver, probe, precision, keeps_odds=keeps_odds)
+    model = Model(receiver, copy, is_random=is_random)
     slope = _slope(model, objective, probe)
     if _is_present(slope) and (is_random or _predicts(model, objective, probe, slope)):
         return replace(model, copy=thinned(copy, probe)) if precision == "auto" else model, notes
     if precision == "auto" and not copy.is_precise:
-        precise, unusual = checked_model(receiver, probe, "float32")
+        precise, unusual = checked_model(receiver, probe, "float32", keeps_odds)
         if not unusual:  # the copy's rounding was to blame, as it can be in a sensitive recurrent network
             return precise, notes
-    model = replace(model, copy=gradient_copy(receiver, probe, precision, straight_through=True))
+    model = replace(model, copy=gradient_copy(receiver, probe, precision, straight_through=True, keeps_odds=keeps_odds))
     passed = _slope(model, objective, probe)
     is_new = _is_present(passed) and not passed.equal(slope)
     if is_new and (is_random or any(works(model, objective, probe, passed) for works in (_predicts, _ascends))):

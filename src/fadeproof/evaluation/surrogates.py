@@ -29,7 +29,8 @@ _DISTURBANCE_DB = (-15.0, 3.0)
 def given_surrogate(surrogate: Receiver, victim: Victim, precision: str) -> Model:
     """A user's model, with its outputs put in the victim's order by name."""
     surrogate, _ = adapt(surrogate, victim.side if len(victim.side) > PROBE_FRAMES else victim.judged, victim.device)
-    model, _ = checked_model(surrogate, victim.judged.samples[:PROBE_FRAMES].to(victim.device), precision)
+    probe = victim.judged.samples[:PROBE_FRAMES].to(victim.device)
+    model, _ = checked_model(surrogate, probe, precision, victim.rule.rejects)
     classes, known = victim.receiver.classes, {canonical(name): k for k, name in enumerate(surrogate.classes)}
     match([classes[label] for label in victim.labels.unique()], surrogate.classes, surrogate.name)
     return replace(

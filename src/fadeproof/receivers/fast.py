@@ -35,6 +35,7 @@ class GradientCopy:
     rewrite: Accelerated | None = None
     is_recurrent: bool = False
     straight_through: bool = False
+    keeps_odds: bool = False  # whether a threshold reads its logits, and not only their order
     tape: list[Call] | None = None  # where the network can be recorded, its fused calls stand in for it
     is_thin: bool = False  # whether the tape has layers of a lower rank
 
@@ -68,7 +69,7 @@ class GradientCopy:
             return self._logits(self.receiver.module, inputs)
 
     def _logits(self, network: Network, inputs: Tensor) -> Tensor:
-        return unsquashed(network, inputs, self.receiver.output or "logits", self.receiver.classes)
+        return unsquashed(network, inputs, self.receiver.output or "logits", self.receiver.classes, self.keeps_odds)
 
     def recorded(self, probe: Tensor) -> "GradientCopy":
         """This copy played from a tape, which is recorded on a batch of another size than the probe's."""
@@ -83,7 +84,7 @@ class GradientCopy:
 
 
 def gradient_copy(
-    receiver: Receiver, probe: Tensor, precision: str = "auto", straight_through: bool = False
+    receiver: Receiver, probe: Tensor, precision: str = "auto", straight_through: bool = False, keeps_odds: bool = False
 ) -> GradientCopy:
     """The fastest copy whose logits and gradients agree with the original's on the `probe` frames.
 
@@ -95,7 +96,7 @@ def gradient_copy(
     trace = receiver.trace(probe)
     is_recurrent = any(trace.calls[layer] for layer in RECURRENT)
     original = GradientCopy(
-        receiver, trace.batch_size(probe.device, torch.float32), None, is_recurrent, straight_through
+        receiver, trace.batch_size(probe.device, torch.float32), None, is_recurrent, straight_through, keeps_odds
     )
     with suppress(RuntimeError, IndexError, TypeError):  # a model with no gradient has nothing to speed up
         expected = logits_and_gradient(original, probe)

@@ -16,7 +16,8 @@ from fadeproof.core.layouts import as_array
 Network = Callable[[Tensor], Any]
 
 OUTPUTS = ("logits", "log-probabilities", "probabilities")
-_SQUASHES = {"softmax", "log_softmax", "sigmoid", "special_expit", "special_softmax", "exp"}
+_SIGMOIDS = {"sigmoid", "special_expit"}
+_SQUASHES = {"softmax", "log_softmax", "special_softmax", "exp", *_SIGMOIDS}
 
 
 def first_of(returned: Any) -> Any:
@@ -89,17 +90,19 @@ class LastSquash(TorchFunctionMode):
     """Remembers what went into the last softmax, sigmoid or exponential."""
 
     argument: Tensor | None = None
+    is_sigmoid = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "").strip("_").partition(".")[0] in _SQUASHES and args:
-            self.argument = args[0]
+        if (name := getattr(func, "__name__", "").strip("_").partition(".")[0]) in _SQUASHES and args:
+            self.argument, self.is_sigmoid = args[0], name in _SIGMOIDS
         return func(*args, **(kwargs or {}))
 
 
-def unsquashed(network: Network, inputs: Tensor, kind: str, classes: Sequence[str] = ()) -> Tensor:
+def unsquashed(network: Network, inputs: Tensor, kind: str, classes: Sequence[str], keeps_odds: bool) -> Tensor:
     """The network's logits, taken from before its final softmax or sigmoid where it has one.
 
-    A saturated softmax has neither a margin nor a gradient, which would make the model look safe.
+    A saturated softmax has neither a margin nor a gradient, which would make the model look safe. What enters a
+    sigmoid for each class has the order of the scores but not their odds, so with `keeps_odds` it is log σ of that.
     """
     if kind == "logits":
         return to_logits(scores_in(network(inputs), len(inputs), classes), kind)
@@ -109,7 +112,9 @@ def unsquashed(network: Network, inputs: Tensor, kind: str, classes: Sequence[st
     logits = to_logits(scores, kind)
     if last.argument is not None and last.argument.numel() == scores.numel():
         inner = _two_columns(last.argument.float().reshape(scores.shape))
-        is_sigmoid = inner.shape == scores.shape and torch.allclose(inner.sigmoid(), scores.float(), atol=0.02)
-        if is_sigmoid or torch.allclose(inner.softmax(1), logits.softmax(1), atol=0.02):
+        one_each = last.is_sigmoid and inner.shape == scores.shape
+        if one_each and torch.allclose(inner.sigmoid(), scores.float(), atol=0.02):
+            return F.logsigmoid(inner) if keeps_odds else inner
+        if torch.allclose(inner.softmax(1), logits.softmax(1), atol=0.02):
             return inner
     return logits

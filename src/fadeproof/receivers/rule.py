@@ -60,6 +60,10 @@ class Decider:
     rejection_is_loss: bool = True
 
     @property
+    def rejects(self) -> bool:
+        return self.reject_below > 0
+
+    @property
     def log_odds(self) -> float:
         """The threshold as log(p / (1 − p))."""
         return math.log(self.reject_below / (1 - self.reject_below))
@@ -75,7 +79,7 @@ class Decider:
     def decide(self, logits: Tensor) -> Tensor:
         """The top class, or `REJECTED`: (..., classes) to int64 (...)."""
         top = logits.argmax(-1)
-        if not self.reject_below:
+        if not self.rejects:
             return top
         confidence = (logits.double().softmax(-1) * self.like(top, logits.shape[-1])).sum(-1)
         return top.masked_fill(confidence < self.reject_below, REJECTED)
@@ -89,4 +93,4 @@ class Decider:
         same = [[name for name, own in zip(classes, self.groups, strict=True) if own == group] for group in shared]
         rejection = "lost" if self.rejection_is_loss else "safe"
         rule = {"same": same, "reject_below": self.reject_below or None, "rejection": rejection}
-        return rule if same or self.reject_below else None
+        return rule if same or self.rejects else None

@@ -79,12 +79,13 @@ class FrameByFrame(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         groups = [filled(x, self.size).unflatten(0, (-1, self.size)) for x in inputs]
-        scores, logits = (rows.reshape(len(rows) * self.size, -1) for rows in torch.vmap(self._one)(*groups))
-        logits[: len(inputs[0])].softmax(1)  # shows the logits to `unsquashed`, which cannot see inside vmap
-        return scores[: len(inputs[0])]
+        found = torch.vmap(self._one)(*groups, last=(last := LastSquash()))
+        scores, logits = (rows.reshape(len(rows) * self.size, -1)[: len(inputs[0])] for rows in found)
+        logits.sigmoid() if last.is_sigmoid else logits.softmax(1)  # for `unsquashed`, which cannot see inside vmap
+        return scores
 
-    def _one(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
-        with LastSquash() as last:
+    def _one(self, *batch: Tensor, last: LastSquash) -> tuple[Tensor, Tensor]:
+        with last:
             scores = first_of(self.network(*batch))
         return scores, last.argument if last.argument is not None and last.argument.shape == scores.shape else scores
 
