@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 
 import fadeproof as fp
@@ -83,7 +84,7 @@ def test_one_class_is_judged_on_its_own_frames(check):
         (WORST + "min_pnr = -99", None, "budgets are PSR"),
         (WORST + 'min_psr = -99\nrun = "fading"', None, "no audit run named fading"),
         (WORST + 'min_psr = -99\nclass = "z"', None, "no frame of class z"),
-        (WORST + "min_psr = -99", {"attacks": "fgsm"}, "min-power did not run"),
+        (WORST + "min_psr = -99", {"attacks": "fgsm", "psr_db": [-99, 0]}, "min-power did not run"),
         (WORST + "min_psr = -99", {"target": "a"}, "taken for a"),
         (WORST + "min_psr = -99", {"attacked_classes": ["e"]}, "attacked only e"),
         (WORST + 'min_psr = -99\nattack = "mrpp"', {"attacks": "mrpp", "psr_db": [0]}, "start too high"),
@@ -112,6 +113,30 @@ def test_an_adversary_that_was_held_back_passes_only_where_its_run_is_named(chec
     result = check(f'{WORST}min_psr = -99\n{WORST}min_psr = 99\n{WORST}min_psr = -99\nrun = "audit"', audit(**options))
     assert verdicts(result) == ["NOT MEASURED", "FAIL", "pass"]
     assert why in result.findings[0].measured
+
+
+@pytest.mark.parametrize(
+    ("threat", "attack", "missing"),
+    [
+        ("estimated-channel", "fgsm", "min-power"),
+        ("unknown-channel", "tone", "pgd"),
+        ("jammer", "tone", "shaped-noise"),
+    ],
+)
+def test_a_weaker_attack_can_fail_a_threat_but_passes_only_by_name(check, threat, attack, missing):
+    result = audit(threats=threat, attacks=attack, estimators="lmmse", psr_db=range(-60, 21, 20))
+    needs = WORST.replace("worst-case", threat)
+    found = check(f'{needs}min_psr = -60\n{needs}min_psr = 19\n{needs}min_psr = -60\nattack = "{attack}"', result)
+    assert verdicts(found) == ["NOT MEASURED", "FAIL", "pass"]
+    assert f"{missing} did not run" in found.findings[0].measured
+
+
+def test_poor_pilots_hold_back_only_the_adversary_that_needs_them(check):
+    result = audit(threats="worst-case,estimated-channel", estimators="lmmse", pilot_snr_db=0, psr_db=[-99, -20, 10])
+    found = check(f"{WORST}min_psr = -99\n{WORST.replace('worst-case', 'estimated-channel')}min_psr = -99", result)
+    assert verdicts(found) == ["pass", "NOT MEASURED"]
+    assert "at a pilot SNR of 0 dB" in found.findings[1].measured
+    assert "by lmmse" in found.runs[0]
 
 
 def test_unlabelled_frames_have_no_accuracy_to_pass(check):
@@ -149,6 +174,19 @@ def test_runs_of_two_models_or_rules_are_not_signed_off_together(check, runs):
     for other in (audit(rule=fp.Rule("a,b")), worst_case(linear(bias=False), FRAMES, scale="none", count=4)):
         with pytest.raises(fp.InputError, match="its model or decision rule"):
             check(WORST + "min_psr = -60", [runs[1], other])
+
+
+def test_functions_whose_weights_no_hash_sees_are_told_apart_by_their_answers(check):
+    def stress(function):
+        return fp.stress(fp.Receiver(function, CLASSES, "none"), FRAMES, count=20, impairments={"gain": [1]})
+
+    old, new, needs = linear(), linear(), '[clean]\nmin_accuracy = "1%"'
+    new[1].weight.data += 0.2 * new[1].weight.data.roll(1, 1)
+    first = stress(lambda x: old(x))
+    assert check(needs, [first, stress(lambda x: old(x).half())])
+    with pytest.raises(fp.InputError, match="its model or decision rule"):
+        check(needs, [first, stress(lambda x: new(x))])
+    assert check(needs, [stress(lambda x: old(x) + 0.2 * torch.randn(len(x), 5)), first])  # chance proves nothing
 
 
 def test_stored_results_of_format_1_open():

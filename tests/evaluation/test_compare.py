@@ -81,3 +81,17 @@ def test_equally_good_receivers_raise_no_alarm_and_a_broken_class_does():
 def test_runs_on_other_frames_or_draws_are_refused(options, message):
     with pytest.raises(fp.InputError, match=message):
         fp.compare(audit(), audit(**options))
+
+
+def test_channels_of_one_name_but_other_gains_are_refused():
+    first, same, other = (audit(channel=lambda sent, gain=gain: gain * sent, count=20) for gain in (1, 1, 0.5))
+    assert not fp.compare(first, same).changes("better")
+    with pytest.raises(fp.InputError, match="draw other gains"):
+        fp.compare(first, other)
+
+
+def test_another_estimator_is_noted():
+    runs = (audit(threats="estimated-channel", estimators=name, count=20, psr_db=[-20, 0]) for name in ("ls", "lmmse"))
+    (note,) = (note for note in fp.compare(*runs).record["notes"] if "differ" in note)
+    assert "by ls" in note.partition("After")[0]
+    assert "by lmmse" in note.partition("After")[2]

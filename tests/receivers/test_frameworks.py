@@ -55,6 +55,7 @@ def test_a_keras_copy_of_a_module_audits_to_its_figure(tmp_path, keras, assert_a
     model.save(tmp_path / f"model{suffix}")
     result = audited(tmp_path / f"model{suffix}")
     assert_as_the_module(result)
+    assert len({fp.load_receiver(tmp_path / f"model{suffix}").digest() for _ in range(2)}) == 1
 
 
 @pytest.mark.filterwarnings("ignore")

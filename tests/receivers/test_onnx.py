@@ -17,6 +17,7 @@ import fadeproof as fp
 from fadeproof.core.seeds import seeded
 from fadeproof.receivers.adapting import adapt
 from fadeproof.receivers.onnx.graph import TorchGraph
+from fadeproof.receivers.onnx.weights import trainable_weights
 
 from toys import CLASSES, Wrapped, half_db, noise, rails, tones, trained_cnn
 
@@ -223,6 +224,37 @@ def test_a_twin_that_disagrees_is_never_used(tmp_path, monkeypatch):
     receiver, _ = adapt(fp.load_receiver(export(trained_cnn(), tmp_path / "m.onnx"), scale="unit-power"), FRAMES, CPU)
     assert receiver.twin is None
     assert "differs" in receiver.no_twin
+
+
+def masked(mask):
+    return Wrapped(trained_cnn(), after=lambda z: z + torch.tensor([0, 0, 0, 0, mask]))
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -torch.inf])
+def test_a_masked_output_neither_hides_a_wrong_twin_nor_costs_a_right_one(tmp_path, monkeypatch, mask):
+    from fadeproof.receivers.onnx import graph
+
+    receiver = fp.load_receiver(export(masked(mask), tmp_path / "m.onnx"), classes=CLASSES, scale="unit-power")
+    frames = FRAMES.select(classes=CLASSES[:4])
+    assert adapt(receiver, frames, CPU)[0].twin is not None
+    monkeypatch.setitem(graph.OPERATORS, "Relu", lambda node, x: nn.functional.leaky_relu(x, 0.1))
+    assert "differs" in adapt(receiver, frames, CPU)[0].no_twin
+
+
+def test_a_mask_is_no_weight_to_train(tmp_path):
+    def sizes(module):
+        graph = TorchGraph(
+            model := onnx.load(export(module, tmp_path / "m.onnx")), ["input0"], model.graph.output[0].name
+        )
+        return sorted(weight.numel() for weight in trainable_weights(graph).values())
+
+    assert sizes(masked(-1e9)) == sizes(trained_cnn()) != sizes(masked(-1.0))
+
+
+def test_an_auxiliary_head_is_passed_over_whatever_else_it_is_called(tmp_path):
+    module = Wrapped(trained_cnn(), after=lambda z: (-z, z))
+    path = export(module, tmp_path / "m.onnx", output_names=["aux_logits", "output"])
+    assert audited(path).record["clean_accuracy"] > 0.9
 
 
 class Polar(nn.Module):

@@ -22,7 +22,7 @@ from fadeproof.evaluation.auditing import Settings, run_audit
 from fadeproof.evaluation.fooled import Fooled
 from fadeproof.evaluation.rows import equipped, plan_rows
 from fadeproof.evaluation.tails import USUAL_SHARES
-from fadeproof.evaluation.threats import Threat
+from fadeproof.evaluation.threats import USUAL_DECISIONS, USUAL_PILOT_SNR_DB, Threat
 from fadeproof.formats import output
 from fadeproof.receivers.fast import PRECISIONS
 from fadeproof.receivers.receiver import Receiver
@@ -98,9 +98,9 @@ def audit(
     rule: Rule | None = None,
     tail: float | Iterable[float] = (),
     estimators: object = None,
-    pilot_snr_db: float = 10,
+    pilot_snr_db: float = USUAL_PILOT_SNR_DB,
     surrogate: Receiver | None = None,
-    decisions: int = 2048,
+    decisions: int = USUAL_DECISIONS,
     overheard: Frames | None = None,
     others: Sequence[tuple[Receiver, Frames, object]] = (),
     bandwidth: float | None = None,

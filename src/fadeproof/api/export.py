@@ -12,6 +12,7 @@ from fadeproof.formats import model_file, output
 from fadeproof.receivers.loading import load_receiver
 from fadeproof.receivers.onnx.exporting import as_onnx
 from fadeproof.receivers.receiver import Receiver
+from fadeproof.receivers.twins import score_error
 from fadeproof.report.tables import Table
 
 _PROBE_FRAMES = 37
@@ -68,7 +69,7 @@ def export(model: str | Path | Receiver, out: str | Path) -> Exported:
         with blaming(model.name, "it cannot be exported", "ONNX needs real inputs and standard layers."):
             temporary.write_bytes(as_onnx(receiver, probe[:3]))
             loaded = load_receiver(temporary)
-            error = float((loaded.scores(probe) - expected).square().mean().sqrt() / expected.std())
+            error = score_error(loaded.scores(probe), expected)
         require(
             error <= _TOLERANCE,
             f"{model.name}: as ONNX its scores differ by {error:.1%}, so nothing was written. Its path through the "

@@ -19,6 +19,7 @@ from fadeproof.evaluation import findings, records
 from fadeproof.evaluation.adversary import Means
 from fadeproof.evaluation.casting import SIDE_FRAMES, Link, cast
 from fadeproof.evaluation.fooled import Fooled
+from fadeproof.evaluation.identity import channel_answers
 from fadeproof.evaluation.judge import silence
 from fadeproof.evaluation.records import Outcome, Record
 from fadeproof.evaluation.rows import Row, without_gradients
@@ -92,6 +93,7 @@ def run_audit(
     )
     record = records.clean_facts(first, links[0][1], sample.held_out)
     record |= _record(outcome, settings) | _setting(victims, trial)
+    record["answers"]["channel"] = channel_answers(first.channel, first.judged.length)
     record["scope"] = scope_of("audit", record, first.receiver.split is not None)
     record["notes"] = findings.notes_on(record, first.judged) + notes + list(first.judged.origin.notes)
     if settings.evidence:
@@ -151,7 +153,14 @@ def _setting(victims: list[Victim], trial: Trial | None) -> Record:
         "channel": models[0].pop("channel"),
         "model": models[0],
         "other_models": models[1:],
-        "threats": {one.threat.name: {"adversary": one.threat.adversary, "knows": one.knows()} for one in adversaries},
+        "threats": {
+            one.threat.name: {
+                "adversary": one.threat.adversary,
+                "knows": one.knows(),
+                "strongest_attacks": list(one.threat.strongest_attacks),
+            }
+            for one in adversaries
+        },
     }
 
 

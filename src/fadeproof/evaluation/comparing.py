@@ -9,6 +9,7 @@ from scipy import special
 
 from fadeproof.core.errors import require
 from fadeproof.evaluation.crossings import Losses, finite, interval, lost_at, paired_change, resampled_crossings
+from fadeproof.evaluation.identity import differ_in
 from fadeproof.evaluation.records import Record
 from fadeproof.evaluation.scope import statements_of
 from fadeproof.evaluation.tails import frames_needed, independent_bursts
@@ -46,9 +47,10 @@ def run_comparison(first: Run, second: Run) -> Record:
     options = first.record["provenance"]["options"], second.record["provenance"]["options"]
     if first.record.get("rule") != second.record.get("rule"):
         notes.append("The runs differ in rule; the scope has both.")
-    for key in ("bandwidth", "effort", "pilot_snr_db", "decisions", "attacked_classes"):
+    for key in ("bandwidth", "effort", "attacked_classes"):
         if options[0].get(key) != options[1].get(key):
             notes.append(f"The runs differ in {key}: {options[0].get(key)} before, and {options[1].get(key)} after.")
+    notes += _in_knowledge(first.record, second.record)
     return {
         "notes": notes + _of_each(first.record["notes"], second.record["notes"]),
         "scope": {"statements": _of_each(statements_of(first.record), statements_of(second.record))},
@@ -57,6 +59,17 @@ def run_comparison(first: Run, second: Run) -> Record:
         **{"before": _side(first), "after": _side(second)},
         "changes": changes,
     }
+
+
+def _in_knowledge(first: Record, second: Record) -> list[str]:
+    """A note wherever a threat that both runs have knew something else, such as another estimate of the channel."""
+    before, after = (record.get("threats", {}) for record in (first, second))
+    return [
+        f"The runs differ in what {name} knows of the {aspect}. Before: {words}. After: {other}."
+        for name in before
+        for aspect, words in before[name]["knows"].items()
+        if name in after and (other := after[name]["knows"][aspect]) != words
+    ]
 
 
 def _of_each(before: list[str], after: list[str]) -> list[str]:
@@ -86,6 +99,10 @@ def _require_paired(first: Run, second: Run) -> None:
 
     for (problem, own), other in zip(facts(first).items(), facts(second).values(), strict=True):
         require(own == other, f"{first.name} and {second.name} cannot be paired: they {problem}.")
+    require(
+        not differ_in("channel", first.record, second.record),
+        f"{first.name} and {second.name} cannot be paired: their channels share a name, but draw other gains.",
+    )
 
 
 def _change(measure: str, unit: str, figures: list[Any], test: tuple[int, int, float]) -> Record:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from fadeproof.channels.impairments import CYCLES_PER_SAMPLE, IMPAIRMENTS
 from fadeproof.core.classes import canonical
 from fadeproof.core.errors import blaming, look_up, require
 from fadeproof.evaluation.crossings import band, lost_at
+from fadeproof.evaluation.identity import differ_in
 from fadeproof.evaluation.records import Record
 from fadeproof.evaluation.scope import limits_of
 from fadeproof.evaluation.tails import frames_needed, independent_bursts, tail
+from fadeproof.evaluation.threats import THREATS
 from fadeproof.formats.requirements import Attack, Clean, OnFrames, Requirement, Stress, Unknown
 from fadeproof.formats.results import DAMAGED, Run, is_least_power, level_column
 
@@ -56,10 +59,13 @@ def require_one_product(runs: list[Run]) -> None:
             rule = run.record.get("rule") or {}
             return run.record["provenance"]["model_sha256"], rule.get("same"), rule.get("reject_below")
 
-    for run in runs:
+    for first, run in combinations(runs, 2):
+        is_same = product(run) == product(first)
+        with blaming(run.name, *DAMAGED):
+            is_same = is_same and not differ_in("model", first.record, run.record)
         require(
-            product(run) == product(runs[0]),
-            f"{run.name}: its model or decision rule is not that of {runs[0].name}. Run both with the same, or check "
+            is_same,
+            f"{run.name}: its model or decision rule is not that of {first.name}. Run both with the same, or check "
             "a folder that holds only one.",
         )
 
@@ -177,8 +183,6 @@ def _attack(requirement: Attack, run: Run, chosen: NDArray[np.bool_]) -> Judged:
     if requirement.attack:
         curves = [curve for curve in curves if canonical(curve["attack"]) == canonical(requirement.attack)]
         _need(curves, f"{requirement.attack} was not run")
-    elif curves[0]["threat"] == "worst-case":
-        _need(any(curve["attack"] == "min-power" for curve in curves), "min-power did not run, only weaker attacks")
     worth = independent_bursts(run.blocks[chosen])
     too_few = f"too few frames: {int(worth):,} independent ones, where it takes {frames_needed(share):,}"
     _need(worth >= frames_needed(share), too_few, _UnmeasuredError)
@@ -200,10 +204,21 @@ def _attack(requirement: Attack, run: Run, chosen: NDArray[np.bool_]) -> Judged:
     _need(not is_cut_short, f"the budgets end too low, at {low:g} dB", _UnmeasuredError)
     estimate = f"{'above ' * (worst['bound'] == 'above')}{worst['db']:.1f} dB"
     # An adversary that was held back can show that a requirement fails, but not that it is met.
-    if low >= least_db and not requirement.run and (limits := limits_of(record)):
+    if low >= least_db and not requirement.attack and (unrun := _unrun(record, curves)):
+        raise _AbsentError(f"{' and '.join(unrun)} did not run; to judge a weaker attack, name it with `attack`")
+    if low >= least_db and not requirement.run and (limits := limits_of(record, curves[0]["threat"])):
         name = Path(run.name).absolute().name
         raise _AbsentError(f'the adversary was held back ({", ".join(limits)}); if that is meant, add run = "{name}"')
     return low >= least_db, low, f"{estimate}, low end {low:.1f} dB"
+
+
+def _unrun(record: Record, curves: list[Record]) -> list[str]:
+    """The threat's strongest attacks that are not among its curves."""
+    threat, ran = curves[0]["threat"], {curve["attack"] for curve in curves}
+    built_in = THREATS.get(threat.partition(":")[0])  # not every stored audit lists them
+    strongest = record["threats"][threat].get("strongest_attacks", built_in.strongest_attacks if built_in else ())
+    ran |= {"pgd"} if "min-power" in ran else set()  # where pgd is the strongest, the two are one
+    return [attack for attack in strongest if attack not in ran]
 
 
 def _unknown(requirement: Unknown, run: Run) -> Judged:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fadeproof.core.frames import Frames
 from fadeproof.evaluation.crossings import Losses, band, finite, interval, resampled_crossings
+from fadeproof.evaluation.identity import model_answers
 from fadeproof.evaluation.judge import Verdicts
 from fadeproof.evaluation.metrics import Meter
 from fadeproof.evaluation.tails import independent_bursts, tail
@@ -204,6 +205,7 @@ def clean_facts(victim: Victim, source: Frames, held_out: bool) -> Record:
         "classes": list(receiver.classes),
         "rule": victim.rule.record(receiver.classes),
         "model": model_facts(receiver),
+        "answers": {"model": model_answers(receiver, source.length, victim.device)},
         "data": {"name": source.name, "frames": len(source), "samples": source.length, "sha256": judged.digest()},
     }
 

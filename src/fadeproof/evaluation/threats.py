@@ -28,6 +28,7 @@ LEVELS = {
     },
 }
 MAX_DECISIONS = 10**6
+USUAL_PILOT_SNR_DB, USUAL_DECISIONS = 10, 2048
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,15 @@ class Threat:
         for aspect, levels in LEVELS.items():
             level = look_up(f"level of {aspect} knowledge", getattr(self, aspect), {name: name for name in levels})
             object.__setattr__(self, aspect, level)
-        object.__setattr__(self, "attacks", tuple(self.attacks) or self._strongest_attacks())
+        object.__setattr__(self, "attacks", tuple(self.attacks) or self.strongest_attacks)
         require(
             self.decisions is None or 2 <= self.decisions <= MAX_DECISIONS,
             f"--decisions must lie from 2 to {MAX_DECISIONS:,}.",
         )
         require(abs(self.pilot_snr_db or 0) <= 100, f"--pilot-snr must lie within ±100 dB, not {self.pilot_snr_db}.")
 
-    def _strongest_attacks(self) -> tuple[str, ...]:
+    @property
+    def strongest_attacks(self) -> tuple[str, ...]:
         if self.model == "nothing":
             return "noise", "shaped-noise", "tone"
         if self.frame == "nothing":

@@ -80,8 +80,10 @@ class Receiver:
         return list(self.module.modules()) if isinstance(self.module, nn.Module) else []
 
     def _tensors(self) -> Iterator[Tensor]:
+        """Weights and buffers, but not the state of Keras's dropout, which is drawn afresh at every load."""
         for module in self._modules[:1]:
-            yield from itertools.chain(module.parameters(), module.buffers())
+            named = itertools.chain(module.named_parameters(), module.named_buffers())
+            yield from (tensor for name, tensor in named if "seed_generator" not in name)
 
     @cached_property
     def dtype(self) -> torch.dtype:

@@ -89,13 +89,13 @@ def _port(item: Any) -> Port:
 
 
 def _scores_among(outputs: list[Any]) -> Any:
-    """Of several outputs: one of floats, then one that is named like scores, then the narrowest row, then the first."""
+    """Of several outputs, by preference: of floats, not auxiliary, named like scores, the narrowest, the first."""
 
-    def rank(item: Any) -> tuple[bool, bool, float]:
+    def rank(item: Any) -> tuple[bool, bool, bool, float]:
         widths = [size for size in item.shape[1:] if size != 1]
         width = widths[0] if len(widths) == 1 and isinstance(widths[0], int) else np.inf
         is_named = any(word in item.name.lower() for word in _SCORE_WORDS)
-        return "float" not in item.type and "double" not in item.type, not is_named, width
+        return "float" not in item.type and "double" not in item.type, "aux" in item.name.lower(), not is_named, width
 
     return min(outputs, key=rank)
 

@@ -12,6 +12,7 @@ from fadeproof.receivers.onnx.graph import TorchGraph
 
 # Their constants are statistics, bounds or masks, which training could move out of the operator's domain.
 _FIXING = {"Clip", "Div", "Equal", "Greater", "Less", "Log", "Pow", "Reciprocal", "Resize", "Sqrt", "Sub", "Where"}
+_MASKS_FROM = -1e4  # a vector that reaches this switches outputs off
 
 
 def is_quantised(graph: TorchGraph) -> bool:
@@ -30,7 +31,8 @@ def trainable_weights(graph: TorchGraph) -> dict[str, Tensor]:
         if all(name in made_of for name in node.inputs):
             made_of |= dict.fromkeys(filter(None, node.outputs), parts)
     named = zip(graph.weight_names, graph.weights, strict=True)
-    return {name: w for name, w in named if w.requires_grad and w.numel() > 1 and name not in fixed}
+    weights = {name: w for name, w in named if w.requires_grad and w.numel() > 1 and name not in fixed}
+    return {name: w for name, w in weights.items() if w.squeeze().ndim > 1 or w.min() > _MASKS_FROM}
 
 
 def put_weights(path: Path, original: Path, graph: TorchGraph, split: Split | None) -> None:
