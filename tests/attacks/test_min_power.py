@@ -7,6 +7,7 @@ from scipy import optimize
 
 import fadeproof as fp
 from fadeproof.attacks import Goal, laps, min_power
+from fadeproof.attacks.finishing import lengthen
 from fadeproof.attacks.gradients import FromScores, sure_gradient, verified
 from fadeproof.attacks.model import Model
 from fadeproof.attacks.objectives import Objective
@@ -172,3 +173,17 @@ def test_it_is_at_least_as_strong_as_foolboxs_ddn_on_the_bundled_classifier():
     assert (energy(ours) > 0).all()
     assert (energy(ours) <= energy(frames)).all()
     assert (10 * (energy(ours) / energy(theirs)).log10()).clamp(-3, 3).mean() <= 0.1
+
+
+def test_what_is_verified_is_what_arrives_to_the_last_bit():
+    """This model answers by the last bit of a sample, so half of all waveforms would fail after any other rounding."""
+
+    def by_last_bit(x):
+        return torch.nn.functional.one_hot((x[:, 0, 0].contiguous().view(torch.int32) & 1).long(), 2).float()
+
+    view = view_of(fp.Receiver(by_last_bit, "a,b", "none"), noise(64), "multipath")
+    objective = Objective.of(view, Goal())
+    sent = lengthen(view, objective, noise(64, seed=1), torch.zeros(64))
+    is_lost = objective.margin(view.model.logits(view.frames + view.channel.best_guess.apply(sent))) > 0
+    assert is_lost.equal(energy(sent) > 0)
+    assert is_lost.sum() > 48

@@ -243,9 +243,8 @@ def test_a_masked_output_neither_hides_a_wrong_twin_nor_costs_a_right_one(tmp_pa
 
 def test_a_mask_is_no_weight_to_train(tmp_path):
     def sizes(module):
-        graph = TorchGraph(
-            model := onnx.load(export(module, tmp_path / "m.onnx")), ["input0"], model.graph.output[0].name
-        )
+        model = onnx.load(export(module, tmp_path / "m.onnx"))
+        graph = TorchGraph(model, ["input0"], model.graph.output[0].name)
         return sorted(weight.numel() for weight in trainable_weights(graph).values())
 
     assert sizes(masked(-1e9)) == sizes(trained_cnn()) != sizes(masked(-1.0))

@@ -24,8 +24,8 @@ def lengthen(view: View, objective: Objective, sent: Tensor, rise: Tensor) -> Te
     `rise` is ∂margin / ∂length, or zero if unknown. With it, a Newton step also takes back what the copy overshot.
     """
     receivers = list(zip((view, *view.others), (objective, *objective.others), strict=True))
-    arrivals, slope = [own.channel.best_guess.apply(sent) for own, _ in receivers], rise * norm(sent)
-    whole = divide(norm(view.frames), norm(arrivals[0]))  # the factor at which it is as large as the frame
+    arrived, slope = view.channel.best_guess.apply(sent), rise * norm(sent)
+    whole = divide(norm(view.frames), norm(arrived))  # the factor at which it is as large as the frame
     swing = slope * whole
     factor, accepted = torch.ones_like(rise), torch.zeros_like(rise)
     rows = view.rows[norm(sent) > 0]
@@ -33,8 +33,9 @@ def lengthen(view: View, objective: Objective, sent: Tensor, rise: Tensor) -> Te
         if not len(rows):
             break
         spare = torch.full_like(factor[rows], torch.inf)  # the margin beyond what is safe
-        for (own, aim), arrived in zip(receivers, arrivals, strict=True):
-            logits = own.model.unsaturated_logits(own.frames[rows] + scaled(arrived[rows], factor[rows]))
+        tried = scaled(sent[rows], factor[rows])  # before the channel, as judged: a quantised model can feel one bit
+        for own, aim in receivers:
+            logits = own.model.unsaturated_logits(own.frames[rows] + own.channel.best_guess[rows].apply(tried))
             safe = _SAFE_MARGIN * (logits.topk(2).values.abs().amax(1) + swing[rows] / 4)
             spare = torch.minimum(spare, aim[rows].margin(logits) - safe)
         accepted[rows] = torch.where(spare > 0, factor[rows], accepted[rows])
