@@ -139,6 +139,24 @@ def test_poor_pilots_hold_back_only_the_adversary_that_needs_them(check):
     assert "by lmmse" in found.runs[0]
 
 
+@pytest.mark.parametrize(
+    ("own", "options", "limit"),
+    [
+        ({"pilot_snr_db": -2.5}, {}, "at a pilot SNR of -2.5 dB"),
+        ({"pilot_snr_db": 20}, {"pilot_snr_db": 0}, None),
+        ({"model": "surrogate", "decisions": 1024}, {}, "with 1,024 decisions"),
+        ({"model": "surrogate"}, {"decisions": 100}, "with 100 decisions"),
+    ],
+)
+@pytest.mark.usefixtures("short_surrogate_training")
+def test_a_threat_is_held_back_by_the_values_that_it_ran_with(check, own, options, limit):
+    threat = fp.Threat("mine", channel="estimated", estimator="lmmse", **own)
+    result = audit(threats=threat, psr_db=[-99, -20], **options)
+    (finding,) = check(f"{WORST.replace('worst-case', 'mine')}min_psr = -99", result).findings
+    assert finding.verdict == ("NOT MEASURED" if limit else "pass")
+    assert (limit or "low end") in finding.measured
+
+
 def test_unlabelled_frames_have_no_accuracy_to_pass(check):
     result = fp.stress(fp.Receiver(linear(), CLASSES, "none"), FRAMES.unlabelled(), impairments="gain")
     assert verdicts(check('[clean]\nmin_accuracy = "1%"', result)) == ["NOT MEASURED"]

@@ -54,9 +54,10 @@ def test_the_command_writes_one_file_that_plain_onnxruntime_runs(cli, tmp_path):
     assert fp.load_receiver(tmp_path / "model.onnx", scale="none").scale == "none"
 
 
-def test_an_export_that_differs_is_refused_and_the_last_one_survives(tmp_path):
+@pytest.mark.parametrize("mask", [0, -1e9])
+def test_an_export_that_differs_is_refused_and_the_last_one_survives(tmp_path, mask):
     (path := tmp_path / "model.onnx").write_bytes(b"earlier")
-    branching = Wrapped(linear(), before=lambda x: x if len(x) < 10 else -x)
+    branching = Wrapped(linear(), lambda x: x if len(x) < 10 else -x, lambda z: z + mask * torch.eye(5)[4])
     with pytest.raises(fp.InputError, match="scores differ"):
         fp.export(fp.Receiver(branching, CLASSES, "none", samples=SAMPLES), path)
     assert path.read_bytes() == b"earlier"

@@ -236,6 +236,14 @@ def test_a_copy_is_exact_where_an_error_would_be_too_small_or_rare_for_the_probe
     assert (copy.tape is not None) == has_tape
 
 
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -1e30])
+def test_a_copy_is_measured_on_the_outputs_that_are_not_masked_and_an_offset_is_no_error(mask):
+    logits, error, slope = noise(16, 4).real, 0.2 * noise(16, 4, seed=1).real, noise(16)
+    expected = (error - error.mean(1, keepdim=True)).norm() / (logits - logits.mean(1, keepdim=True)).norm()
+    answers = ((torch.cat([own, torch.full((16, 1), mask)], 1), slope) for own in (logits + error + 7, logits))
+    assert fast.agreement(*answers)[0] == pytest.approx(float(expected), rel=1e-4)
+
+
 def test_noise_from_outside_torch_is_not_frozen_into_the_copy():
     draw = np.random.default_rng(0).normal
     receiver = receiver_of(lambda: Around(lambda net, x: x + torch.tensor(draw(0, 1e-3, 32)).float()))

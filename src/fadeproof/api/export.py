@@ -11,8 +11,8 @@ from fadeproof.core.seeds import Streams
 from fadeproof.formats import model_file, output
 from fadeproof.receivers.loading import load_receiver
 from fadeproof.receivers.onnx.exporting import as_onnx
+from fadeproof.receivers.outputs import score_error
 from fadeproof.receivers.receiver import Receiver
-from fadeproof.receivers.twins import score_error
 from fadeproof.report.tables import Table
 
 _PROBE_FRAMES = 37

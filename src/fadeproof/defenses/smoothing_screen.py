@@ -31,7 +31,7 @@ def screens_for(receiver: Receiver, rule: Decider, noisy: Tensor) -> tuple[Scree
     A model with a runtime of its own gets none, and nor does one whose answers vary.
     """
     probe = filled(noisy[:_PROBE_FRAMES], _PROBE_FRAMES)
-    if receiver.twin is not None or not receiver.logits(probe).equal(receiver.logits(probe)):
+    if receiver.twin is not None or receiver.is_random_on(probe, receiver.logits(probe)):
         return ()
     made = (gradient_copy(receiver, probe, precision, keeps_odds=rule.rejects) for precision in ("auto", "float32"))
     copies = {copy.description: copy for copy in made}

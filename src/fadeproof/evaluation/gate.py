@@ -59,10 +59,9 @@ def require_one_product(runs: list[Run]) -> None:
             rule = run.record.get("rule") or {}
             return run.record["provenance"]["model_sha256"], rule.get("same"), rule.get("reject_below")
 
-    for first, run in combinations(runs, 2):
-        is_same = product(run) == product(first)
+    for (first, expected), (run, found) in combinations([(run, product(run)) for run in runs], 2):
         with blaming(run.name, *DAMAGED):
-            is_same = is_same and not differ_in("model", first.record, run.record)
+            is_same = found == expected and not differ_in("model", first.record, run.record)
         require(
             is_same,
             f"{run.name}: its model or decision rule is not that of {first.name}. Run both with the same, or check "

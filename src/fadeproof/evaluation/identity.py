@@ -24,7 +24,7 @@ def model_answers(receiver: Receiver, samples: int, device: torch.device) -> lis
     streams = Streams.of(0, "identity", torch.arange(_PROBES))
     frames = torch.cat([make(streams, samples) for make in STRANGERS.values()]).to(device)
     with suppress(InputError):
-        if (logits := receiver.logits(frames)).equal(receiver.logits(frames)):
+        if not receiver.is_random_on(frames, logits := receiver.logits(frames)):
             values, classes = logits.double().topk(2)
             return ((values[:, 0] - values[:, 1]) * (classes[:, 0] + 1)).tolist()
     return None

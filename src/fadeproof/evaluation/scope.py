@@ -1,5 +1,6 @@
 """What a result does and does not speak for."""
 
+import re
 from typing import Any
 
 from fadeproof.evaluation.threats import USUAL_DECISIONS, USUAL_PILOT_SNR_DB
@@ -12,7 +13,8 @@ _OVERLAP = {
     "differently would not be recognised.",
     "unknown": "Whether these frames overlap the model's training data is not known. Any overlap flatters it.",
 }
-_BY_PILOTS, _BY_DECISIONS = "at a pilot SNR", "of its decisions"  # in what a threat `knows`
+# As `Adversary.knows` words them, which is where a result stores each threat's own values.
+_PILOT_SNR, _DECISIONS = re.compile(r"at a pilot SNR of (\S+) dB"), re.compile(r"trained on ([\d,]+) of its decisions")
 _HARDENED_ON = "Any frames that were used for hardening were left out. "
 _LIMIT = {
     "audit": "An attack can only ever show weakness: a better one may need less power than any here.",
@@ -61,22 +63,21 @@ def conditions_of(record: Record) -> str:
     words = f"{record['kind']} of {record['model']['name']} on {record['frames']:,} frames"
     if record["kind"] == "audit":
         known = dict.fromkeys(threat["knows"]["channel"] for threat in record["threats"].values())
-        estimates = [f"with {how}" for how in known if _BY_PILOTS in how]
+        estimates = [f"with {how}" for how in known if _PILOT_SNR.search(how)]
         words = ", ".join([words, f"through {record['channel']}", *estimates, *limits_of(record)])
     return words + "."
 
 
 def limits_of(record: Record, threat: str | None = None) -> list[str]:
     """In words, whatever options held back a stored audit's adversaries: all of them, or else this `threat` too."""
-    bandwidth, options = record["bandwidth"] or 1, record["provenance"]["options"]
-    effort, pilot_snr_db, decisions = (options[key] for key in ("effort", "pilot_snr_db", "decisions"))
+    bandwidth, effort = record["bandwidth"] or 1, record["provenance"]["options"]["effort"]
     knows = " ".join(record["threats"][threat]["knows"].values()) if threat else ""
     return [
         *[f"in {bandwidth} of the band"] * (bandwidth < 1),
         *(f"fooling {other['name']} too" for other in record["other_models"]),
         *[f"at an effort of {effort:g}"] * (effort < 1),
-        *[f"at a pilot SNR of {pilot_snr_db:g} dB"] * (_BY_PILOTS in knows and pilot_snr_db < USUAL_PILOT_SNR_DB),
-        *[f"with {decisions:,} decisions"] * (_BY_DECISIONS in knows and decisions < USUAL_DECISIONS),
+        *(f"at a pilot SNR of {db} dB" for db in _PILOT_SNR.findall(knows) if float(db) < USUAL_PILOT_SNR_DB),
+        *(f"with {n} decisions" for n in _DECISIONS.findall(knows) if int(n.replace(",", "")) < USUAL_DECISIONS),
     ]
 
 

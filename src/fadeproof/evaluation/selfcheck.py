@@ -44,7 +44,7 @@ def checked_model(
     """
     probe = probe.expand(max(2, len(probe)), -1)
     logits = receiver.logits(probe)
-    is_random = bool((receiver.logits(probe) - logits).abs().max() > 1e-5 * logits.topk(2).values.abs().max())
+    is_random = receiver.is_random_on(probe, logits)
     wanted = Goal().wanted(logits.argmax(1), logits.shape[1])
     # The gap between two fixed classes, so that no maximum adds kinks of its own.
     objective = Objective(wanted, wanted).towards(logits.masked_fill(~wanted, -torch.inf).argmax(1))

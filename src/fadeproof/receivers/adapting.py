@@ -77,10 +77,10 @@ def adapt(receiver: Receiver, frames: Frames, device: torch.device) -> tuple[Rec
 def _depends_on_its_batch(receiver: Receiver, samples: Tensor) -> bool:
     """Whether company changes a frame's scores by more than rounding, or than the model's own randomness."""
     together = receiver.logits(torch.cat([samples[:1], 2 * samples[:3].flip(0)]))[0]
-    alone = receiver.logits(samples[:1])[0]
+    alone = receiver.logits(samples[:1])
     gap = (together - alone).abs().max() / alone.clamp(min=-100).abs().max()
     tolerance = 1e-4 if receiver.dtype.itemsize >= 4 else 2e-2
-    return bool(gap > tolerance) and receiver.logits(samples[:1])[0].equal(alone)
+    return bool(gap > tolerance) and not receiver.is_random_on(samples[:1], alone)
 
 
 def _settle(given: Receiver, probe: Frames, samples: Tensor) -> tuple[Receiver, list[str]]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fadeproof.core.devices import has_fast_bfloat16
 from fadeproof.core.power import inner, unit
 from fadeproof.receivers.fusing import fused
-from fadeproof.receivers.outputs import Network, unsquashed
+from fadeproof.receivers.outputs import Network, score_error, unsquashed
 from fadeproof.receivers.receiver import Receiver, copy_of
 from fadeproof.receivers.rewrites import Accelerated, Passable
 from fadeproof.receivers.tape import Call, play, record
@@ -123,14 +123,14 @@ def _dtypes(trace: Trace, device: torch.device, precision: str) -> Iterator[torc
 
 
 def logits_and_gradient(model: GradientCopy, probe: Tensor, ranking: Tensor | None = None) -> Answer:
-    """Centred logits, and the gradient of the gap between the two classes that lead `ranking`."""
+    """The logits, and the gradient of the gap between the two classes that lead `ranking`."""
     with torch.enable_grad():
         frames = probe.clone().requires_grad_()
         logits = model(frames)
         leaders = logits.gather(1, (logits if ranking is None else ranking).topk(2).indices)
-        return (logits - logits.mean(1, keepdim=True)).detach(), torch.autograd.grad(leaders.diff().sum(), frames)[0]
+        return logits.detach(), torch.autograd.grad(leaders.diff().sum(), frames)[0]
 
 
-def agreement(found: Answer, expected: Answer) -> tuple[Tensor, Tensor]:
+def agreement(found: Answer, expected: Answer) -> tuple[float, Tensor]:
     """The RMS error of the logits relative to their spread, and the cosine between each frame's gradients (B,)."""
-    return (found[0] - expected[0]).norm() / expected[0].norm(), inner(unit(found[1]), unit(expected[1]))
+    return score_error(found[0], expected[0], are_logits=True), inner(unit(found[1]), unit(expected[1]))

@@ -18,6 +18,7 @@ Network = Callable[[Tensor], Any]
 OUTPUTS = ("logits", "log-probabilities", "probabilities")
 _SIGMOIDS = {"sigmoid", "special_expit"}
 _SQUASHES = {"softmax", "log_softmax", "special_softmax", "exp", *_SIGMOIDS}
+_MASKED = 30  # times the top score's RMS lead: an output that always lies this far below it is masked off
 
 
 def first_of(returned: Any) -> Any:
@@ -84,6 +85,23 @@ def to_logits(scores: Tensor, kind: str) -> Tensor:
 
 def _two_columns(logits: Tensor) -> Tensor:
     return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
+
+
+def score_error(found: Tensor, expected: Tensor, are_logits: bool = False) -> float:
+    """The RMS error of scores (B, columns) over their RMS spread, to which outputs that are masked off add nothing.
+
+    Among logits, an offset that a frame's outputs share is no error.
+    """
+    found, expected = found.double(), expected.double()
+    error, spread = found - expected, expected
+    if expected.shape[1] > 1:
+        first, second = expected.topk(2).values.chunk(2, 1)
+        floor = first - _MASKED * (first - second).square().mean().sqrt()
+        is_live = (expected > floor).any(0)
+        found = found - are_logits * error[:, is_live].mean(1, keepdim=True)
+        error, live = found.maximum(floor) - expected.maximum(floor), expected.maximum(floor)[:, is_live]
+        spread = live - live.mean(1, keepdim=True)
+    return float((error.norm() / spread.norm()).nan_to_num(torch.inf, torch.inf))
 
 
 class LastSquash(TorchFunctionMode):

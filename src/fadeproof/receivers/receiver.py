@@ -133,6 +133,10 @@ class Receiver:
             )
         return logits
 
+    def is_random_on(self, received: Tensor, logits: Tensor) -> bool:
+        """Whether a second run on these frames differs from the `logits` of the first by more than rounding."""
+        return bool((self.logits(received) - logits).abs().max() > 1e-5 * logits.topk(2).values.abs().max())
+
     def decide(self, received: Tensor) -> Tensor:
         """Positions in `classes`: int64 (B,)."""
         return self.logits(received).argmax(1)

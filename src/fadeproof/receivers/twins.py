@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fadeproof.core.errors import describe
 from fadeproof.core.power import norm, scaled, unit
 from fadeproof.core.seeds import Streams
+from fadeproof.receivers.outputs import score_error
 from fadeproof.receivers.receiver import Receiver, copy_of
 from fadeproof.receivers.wrappers import Twin, WithFrontEnd
 
@@ -16,7 +17,6 @@ _FRAMES = 19  # and as many with noise; the total is a size that no layer is lik
 _NOISE_PSR_DB = -10
 # RMS error over the RMS spread of the scores. Half precision reaches the first; integer kernels round differently.
 _TOLERANCE, _ROUNDED_TOLERANCE, _SMOOTHED_TOLERANCE = 0.01, 0.1, 0.5
-_MASKED = 30  # times the top score's RMS lead: an output that always lies this far below it is masked off
 
 
 def with_twin(receiver: Receiver, samples: Tensor) -> Receiver:
@@ -52,16 +52,3 @@ def _checks(twin: nn.Module) -> list[tuple[nn.Module, float]]:
 def _error(receiver: Receiver, module: nn.Module, frames: Tensor, expected: Tensor) -> float:
     found = replace(receiver, module=module, batch_size=len(frames)).scores(frames)
     return score_error(found, expected) if found.shape == expected.shape else torch.inf
-
-
-def score_error(found: Tensor, expected: Tensor) -> float:
-    """The RMS error of scores (B, columns) over their RMS spread, to which outputs that are masked off add nothing."""
-    found, expected = found.double(), expected.double()
-    spread = expected
-    if expected.shape[1] > 1:
-        first, second = expected.topk(2).values.chunk(2, 1)
-        floor = first - _MASKED * (first - second).square().mean().sqrt()
-        found, expected = found.maximum(floor), expected.maximum(floor)
-        live = expected[:, (expected > floor).any(0)]
-        spread = live - live.mean(1, keepdim=True)
-    return float(((found - expected).norm() / spread.norm()).nan_to_num(torch.inf, torch.inf))
