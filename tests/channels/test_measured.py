@@ -61,6 +61,13 @@ def test_between_subcarriers_and_in_the_null_it_follows_the_true_response():
     assert between / between[0] == pytest.approx(wanted / wanted[0], abs=2e-3)
 
 
+@pytest.mark.parametrize(("name", "message"), [("gains", "delay"), ("taps", "Save either `responses`")])
+def test_a_lone_array_of_paths_is_not_taken_for_responses(tmp_path, name, message):
+    np.savez(tmp_path / "rays.npz", **{name: capture()})
+    with pytest.raises(InputError, match=message):
+        as_channel(f"{tmp_path}/rays.npz:sample_rate_hz=1e6")
+
+
 def test_columns_can_be_named(tmp_path):
     np.savez(tmp_path / "csi.npz", H=capture(), subcarrier_spacing_hz=15e3)
     channel = as_channel(f"{tmp_path}/csi.npz:columns=60-63+1-3")

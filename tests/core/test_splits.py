@@ -40,6 +40,16 @@ def test_no_sample_is_in_two_parts_of_the_split(hop):
     assert unseen.index.tolist() == parts[2].index.tolist()
 
 
+@pytest.mark.parametrize("hop", [32, 16, 5])
+def test_shuffled_frames_are_split_as_if_they_were_in_order(hop):
+    frames, order = recordings(hop), noise(1, 200)[0].real.argsort()
+    shuffled = fp.Frames((frames.samples * noise(200, 1).abs())[order], frames.labels[order])
+    *parts, record = split(shuffled)
+    train, validation, test = (values(frames[order[part.index]]) for part in parts)
+    assert (train & validation, (train | validation) & test, len(parts[2])) == (set(), set(), 40)
+    assert record.partition(shuffled)[1].index.tolist() == parts[2].index.tolist()
+
+
 def test_the_record_recognises_a_run_among_other_data():
     train, validation, _, record = split(recordings(16))
     _, unseen = record.partition(recordings(16, classes=("z", "b")))

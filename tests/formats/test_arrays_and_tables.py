@@ -86,6 +86,55 @@ def test_a_matlab_struct_with_a_cell_of_names_and_labels_from_one(tmp_path):
     np.testing.assert_array_equal(frames.samples, X)
 
 
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0]])
+def test_labels_count_from_one_place_in_all_the_files_of_a_set(tmp_path, suffix, first, order):
+    classes = ["QPSK", "FM", "8PSK"]
+    for place, label in enumerate(order):
+        WRITERS[suffix](tmp_path / f"part{place}{suffix}", {"X": X, "y": [first + label] * 6, "classes": classes})
+    assert names(fp.load(tmp_path))[::6] == [classes[label] for label in order]
+
+
+@pytest.mark.parametrize("texts", [{"mods": ["QPSK", "FM", "8PSK"]}, {"modulation": NAMES}])
+@pytest.mark.parametrize("suffix", [".h5", ".npz"])
+def test_numbered_labels_take_the_names_beside_them(tmp_path, suffix, texts):
+    WRITERS[suffix](path := tmp_path / f"set{suffix}", {"X": X, "labels": [0, 1, 0, 2, 1, 1]} | texts)
+    assert names(fp.load(path)) == NAMES
+    assert names(fp.load(path, arrays={"y": "labels"})) == list("010211")
+
+
+def test_names_that_do_not_go_with_the_labels_are_not_theirs(tmp_path):
+    np.savez(tmp_path / "set.npz", X=X, y=[0, 0, 0, 1, 1, 1], modulation=NAMES)
+    assert names(fp.load(tmp_path / "set.npz")) == list("000111")
+
+
+@pytest.mark.parametrize(("holder", "name"), [("/", "classes"), ("/", "Class_Names"), ("Y", "classes")])
+def test_class_names_in_an_hdf5_attribute(tmp_path, holder, name):
+    with h5py.File(tmp_path / "set.h5", "w") as file:
+        file["X"], file["Y"] = X, [0, 1, 0, 2, 1, 1]
+        file[holder].attrs[name] = ["QPSK", "FM", "8PSK"]
+    assert names(fp.load(tmp_path / "set.h5")) == NAMES
+
+
+def test_unsigned_rails_are_centred(tmp_path):
+    np.savez(tmp_path / "set.npz", I=np.full((3, 4), 153, np.uint8), Q=np.zeros((3, 4), np.uint8))
+    assert fp.load(tmp_path / "set.npz").samples[0, 0] == 25.5 - 127.5j
+
+
+def test_a_range_of_snrs_includes_ends_that_were_stored_as_float32():
+    assert len(fp.Frames(X, snr_db=np.float32([0.1, 0.2, 0.3, 0.7, 0.8, 0.9])).select(snr_db=(0.3, 0.7))) == 2
+
+
+@pytest.mark.parametrize("folders", [("0", "10"), ("snr_-4", "SNR_6dB")])
+def test_folders_named_for_snrs_are_not_classes(tmp_path, folders):
+    for folder in folders:
+        (tmp_path / folder).mkdir()
+        for name in ("FM", "QPSK"):
+            np.save(tmp_path / folder / f"{name}.npy", X)
+    assert names(fp.load(tmp_path))[::6] == ["FM", "QPSK"] * 2
+
+
 def test_matlab_7_3(tmp_path):
     # As MathWorks lays it out: axes reversed, complex as a record, text as UTF-16, and cells as references.
     with h5py.File(tmp_path / "set.mat", "w", userblock_size=512) as file:
@@ -145,7 +194,45 @@ def test_labels_in_a_named_column_after_an_index(tmp_path):
     np.testing.assert_array_equal(frames.samples, X)
 
 
-@pytest.mark.parametrize(("header", "row"), [("", "{0:.9g},{1:.9g}"), ("time;Q;I", "0;{1:.9g};{0:.9g}")])
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"labels": ("label,snr", "{name},{snr}")},
+        {"snr": ("SNR (dB);id;Modulation type", "{comma};7;{name}")},
+        {"labels": ("", "{k},{name}"), "snr": ("snr", "{comma}")},
+        {"labels": ("label,snr", "{name},99"), "snr": (",0", "{k},{snr}")},
+    ],
+)
+def test_the_columns_of_a_file_beside_are_found_by_their_headings(tmp_path, files):
+    (tmp_path / "data.csv").write_text("\n".join(table()))
+    snr_db = [10.5, -2.5, 0, 4.25, 6, 6]
+    for stem, (header, row) in files.items():
+        cells = [
+            {"k": k, "name": NAMES[k], "snr": db, "comma": str(db).replace(".", ",")} for k, db in enumerate(snr_db)
+        ]
+        (tmp_path / f"{stem}.csv").write_text("\n".join([header, *map(row.format_map, cells)]))
+    frames = fp.load(tmp_path)
+    assert (names(frames), frames.snr_db.tolist()) == (NAMES, snr_db)
+
+
+def test_a_sample_on_each_row_with_its_frame_label_and_snr(tmp_path):
+    rows = [f"{k},{x.real},{x.imag},{NAMES[k]},{k // 3}" for k in range(6) for x in X[k].tolist()]
+    (tmp_path / "BPSK.csv").write_text("\n".join(["Frame,I,Q,Label,SNR", *rows]))
+    frames = fp.load(tmp_path / "BPSK.csv")
+    assert (names(frames), frames.snr_db.tolist()) == (NAMES, [0, 0, 0, 1, 1, 1])
+    np.testing.assert_array_equal(frames.samples, X)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "{0:.9g},{1:.9g}"),
+        ("0,1", "{0:.9g},{1:.9g}"),
+        ("time;Q;I", "0;{1:.9g};{0:.9g}"),
+        ("Im,Re", "{1:.9g},{0:.9g}"),
+        ("Q (V),I [V]", "{1:.9g},{0:.9g}"),
+    ],
+)
 def test_a_sample_on_each_row(tmp_path, header, row):
     (tmp_path / "capture.csv").write_text("\n".join([header, *table(X.reshape(-1, 1), row)]))
     np.testing.assert_array_equal(fp.load(tmp_path / "capture.csv", samples=16).samples, X)
@@ -159,6 +246,8 @@ def test_a_sample_on_each_row(tmp_path, header, row):
         (["n/a," + table()[0].partition(",")[2], *table()[1:]], None, "line 1 has 'n/a'"),
         (table()[:5], "0 1 0 1 0 1", "6 values, but data.csv has 5"),
         (table()[:5], " ".join(NAMES), "6 values, but data.csv has 5"),
+        (table()[:3], "1,0,0 0,1,0 0,0,1", "3 columns"),
+        (table()[:3], "10,5 -2,5 4,25", "decimal commas"),
         (table(cell="{},{}"), None, "which are I and which Q"),
         ([f"3,{row}" for row in table()], None, "column 1"),
         (["I,Q", "n/a,0.5", "1,2", "3,4"], None, "line 2 has 'n/a'"),
@@ -204,6 +293,8 @@ def test_inspect_points_out_overlap_and_power_that_gives_the_class_away(tmp_path
     ("text", "cause"),
     [
         ("I,Q\n1,2\n#DIV/0!,4\n5,6\n", "line 3 has '#DIV/0!'"),  # not a comment
+        ("Time (ms),Voltage\n0,2\n1,4\n", "which are I and which Q"),
+        ("Magnitude,Phase\n3,2\n1,4\n", "which are I and which Q"),
         ("time,I\n0,2\n1,4\n", "which are I and which Q"),
         ("Time (s),I,Q\n0,2,\n1,4,\n", "which are I and which Q"),
         ('I,Q\n668,"1,225"\n"-2,031",17\n', "1,225 may be thousands"),

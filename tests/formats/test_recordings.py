@@ -214,6 +214,17 @@ def test_saved_frames_come_back_and_are_valid(folder, suffix, count, samples):
         np.testing.assert_array_equal(recording.read_samples(), frames.samples.flatten())
 
 
+@pytest.mark.parametrize("suffix", [".sigmf", ".npz"])
+@pytest.mark.parametrize("labels", [None, [0, 0, 0, 1, 1, 0]])
+def test_saved_frames_keep_their_bursts_and_noise_power(tmp_path, suffix, labels):
+    frames = fp.Frames(noise(6), labels, noise_power=np.arange(1, 7), bursts=[0, 0, 1, 2, 2, 0])
+    fp.save(path := tmp_path / f"saved{suffix}", frames)
+    assert (fp.load(path).bursts.tolist(), fp.load(path).noise_power.tolist()) == (
+        [0, 0, 1, 2, 2, 0],
+        [1, 2, 3, 4, 5, 6],
+    )
+
+
 def qpsk(count, seed=0):
     return 1j ** np.random.default_rng(seed).integers(4, size=count)
 

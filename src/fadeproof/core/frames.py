@@ -163,7 +163,7 @@ class Frames:
             low, high = np.min(snr_db), np.max(snr_db)
             if (labelled := self.snr_db) is None:
                 raise InputError(f"{self.name}: the frames carry no SNR to select by. Leave --snr out.")
-            keep &= (labelled >= low) & (labelled <= high)
+            keep &= (labelled.float() >= low) & (labelled.float() <= high)  # as labels are often stored
             require(
                 keep.any(),
                 f"{self.name}: no frame has an SNR label from {low:g} to {high:g} dB. "

@@ -1,5 +1,7 @@
 """Arrays in any usual I/Q layout to complex frames."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +13,11 @@ from fadeproof.core.errors import InputError, require
 def as_array(values: ArrayLike | Tensor) -> NDArray[np.generic]:
     """A NumPy view of a tensor or any array-like."""
     return values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
+
+
+def centred(values: NDArray[Any]) -> NDArray[Any]:
+    """The values about zero, which an unsigned converter puts at mid-scale."""
+    return values.astype(np.float32) - np.iinfo(values.dtype).max / 2 if values.dtype.kind == "u" else values
 
 
 def to_complex(values: ArrayLike | Tensor) -> Tensor:
@@ -31,7 +38,5 @@ def to_complex(values: ArrayLike | Tensor) -> Tensor:
             f"cannot tell frames, samples and I/Q apart in {array.dtype} of shape {array.shape}. "
             "Use complex (frames, samples), or real (frames, 2, samples) or (frames, samples, 2)."
         )
-    rails = torch.from_numpy(np.require(batch, np.float32, ["C", "A", "W"]))
-    if array.dtype.kind == "u":  # unsigned converters put zero at mid-scale
-        rails -= (2 ** (8 * array.dtype.itemsize) - 1) / 2
+    rails = torch.from_numpy(np.require(centred(batch), np.float32, ["C", "A", "W"]))
     return torch.complex(*rails.unbind(2 if batch.shape[2] == 2 else 1))

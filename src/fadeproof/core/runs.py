@@ -1,7 +1,10 @@
 """Runs (the frames of one class and SNR, in source order): their overlap, and even samples of them."""
 
+from functools import partial
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fadeproof.core.frames import Frames
@@ -9,7 +12,8 @@ from fadeproof.core.power import energy, unit
 from fadeproof.core.seeds import Streams
 
 _PROBE_SAMPLES = 8  # the shortest overlap that is noticed
-_PROBED_RUNS = 32
+_SAME = 1e-6  # the squared distance between two stretches of unit energy
+_PROBED_RUNS, _UNSHUFFLED_RUNS, _PROBED_FRAMES = 32, 4, 32
 
 
 def run_numbers(frames: Frames) -> Tensor:
@@ -42,9 +46,43 @@ def overlap_reach(frames: Frames) -> int:
         return 0
     windows = unit(frames.at(first).samples[:, 1:].unfold(1, _PROBE_SAMPLES, 1))
     start = unit(frames.at(first + 1).samples[:, None, :_PROBE_SAMPLES])
-    same = energy(windows - start) < 1e-6
+    same = energy(windows - start) < _SAME
     hops = same[same.sum(1) == 1].int().argmax(1) + 1  # a periodic signal matches at many lags, and proves nothing
     return (frames.length - 1) // int(hops.median()) if len(hops) else 0
+
+
+def recorded_order(frames: Frames) -> Tensor | None:
+    """The source indices with overlapping frames side by side again; None if some runs show no overlap at all."""
+    own = runs(frames)
+    probed = own[:: len(own) // _UNSHUFFLED_RUNS + 1]
+    if frames.length <= _PROBE_SAMPLES or frames.origin.recut or not any(_successors(frames.at(run)) for run in probed):
+        return None
+    order: dict[int, None] = {}
+    for run in own:
+        successors = _successors(frames.at(run))
+        for index in sorted(run.tolist(), key=set(successors.values()).__contains__):  # those that follow none first
+            while index not in order:
+                order[index], index = None, successors.get(index, index)
+    return torch.tensor(list(order))
+
+
+def _successors(run: Frames) -> dict[int, int]:
+    """By source index, the frame that takes up each frame's samples after the most usual hop, up to a gain."""
+    from scipy.spatial import KDTree
+
+    def points(windows: Tensor) -> NDArray[np.float32]:
+        return torch.view_as_real(unit(windows)).flatten(-2).nan_to_num().numpy()
+
+    samples = run.samples
+    find = partial(KDTree(points(samples[:, :_PROBE_SAMPLES])).query, distance_upper_bound=_SAME**0.5)
+    probed = samples[:: len(run) // _PROBED_FRAMES + 1, 1:].unfold(1, _PROBE_SAMPLES, 1)
+    hits = find(points(probed))[1] < len(run)
+    if not hits.any():
+        return {}
+    hop = int(np.bincount(hits[hits.any(1)].argmax(1)).argmax()) + 1
+    found = torch.from_numpy(find(points(samples[:, hop : hop + _PROBE_SAMPLES]))[1]).clamp(max=len(run) - 1)
+    follows = energy(unit(samples[:, hop:]) - unit(samples[found, :-hop])) < _SAME
+    return dict(zip(run.index[follows].tolist(), run.index[found[follows]].tolist(), strict=True))
 
 
 def without_overlap(frames: Frames, reach: int) -> Frames:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from fadeproof.core.errors import require
-from fadeproof.core.frames import Frames
-from fadeproof.core.runs import overlap_reach, runs
+from fadeproof.core.frames import Frames, concatenate
+from fadeproof.core.runs import overlap_reach, recorded_order, runs
 from fadeproof.core.seeds import mix
 
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
@@ -77,9 +77,20 @@ def split(frames: Frames) -> tuple[Frames, Frames, Frames, Split]:
     """Training, validation and test frames, by position in each run and with gaps where frames overlap.
 
     The test part is the last fifth. Validation is a tenth, in blocks spread over the rest, so that training meets
-    the whole of a run that drifts.
+    the whole of a run that drifts. Overlapping frames that were shuffled are split as they were recorded.
     """
-    gap, bursts = overlap_reach(frames), frames.source.bursts
+    gap = overlap_reach(frames)
+    if not gap and (order := recorded_order(frames)) is not None:
+        recorded = concatenate([frames.at(order)], frames.name)
+        if gap := overlap_reach(recorded):
+            *parts, seen = _by_position(recorded, gap)
+            train, validation, test = (frames.at(order[part.index].sort().values) for part in parts)
+            return train, validation, test, seen
+    return _by_position(frames, gap)
+
+
+def _by_position(frames: Frames, gap: int) -> tuple[Frames, Frames, Frames, Split]:
+    bursts = frames.source.bursts
     parts: list[list[Tensor]] = [[], [], []]
     for run in runs(frames):
         test_start = round((1 - TEST_SHARE) * len(run))

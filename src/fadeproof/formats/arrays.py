@@ -14,23 +14,26 @@ from torch import Tensor
 from fadeproof.core.classes import MAX_CLASSES, is_modulation, is_noise
 from fadeproof.core.errors import InputError, look_up, require
 from fadeproof.core.frames import MAX_FRAMES, Frames, Origin, Stored, check_size
-from fadeproof.core.layouts import to_complex
+from fadeproof.core.layouts import centred, to_complex
 from fadeproof.formats.radioml import CLASSES_2018
 from fadeproof.formats.source import Part, Recording, Segment, Source, Span
 
 # A NumPy array, or something with `shape`, `dtype` and an `open()` that gives a context in which it can be sliced.
 Array = Any
 
+_MODULATIONS = ("modulation", "modulations", "mod", "mods", "modulationtype", "modtype")
 # The usual names for each role, without case or separators. An earlier name wins over a later one.
 ROLES = {
     "x": ("x", "iq", "iqdata", "iqsamples", "data", "samples", "frames", "frame", "signals", "signal", "waveform"),
-    "i": ("i", "real", "inphase"),
-    "q": ("q", "imag", "quadrature"),
-    "y": ("y", "labels", "label", "targets", "target", "class", "modulation", "modulations", "mod", "mods"),
+    "i": ("i", "real", "re", "inphase"),
+    "q": ("q", "imag", "im", "imaginary", "quadrature"),
+    "y": ("y", "labels", "label", "targets", "target", "class", *_MODULATIONS, "classname", "labelname"),
     "snr": ("snr", "snrdb", "snrs", "z"),
     "classes": ("classes", "classnames", "labelnames"),
     "noise-power": ("noisepower",),
+    "burst": ("burstnumber",),
 }
+_COLUMNS = ("snr", "noise-power", "burst")
 _MAX_COLUMN_VALUES = 2**28
 _HOW_TO_NAME = "Say which is which, as --arrays x=NAME,y=NAME,snr=NAME."
 
@@ -43,21 +46,43 @@ def from_arrays(source: Source, arrays: Mapping[str, Array], from_matlab: bool =
         rest = [key for key in keys if key not in named.values()]
         if len(rest) > 1 and all(is_modulation(_leaf(key)) or is_noise(_leaf(key)) for key in rest):
             own = [replace(source, default_class=_leaf(key), named_by_file=False, arrays={}) for key in rest]
-            return [_part(s, {"x": arrays[key]}, from_matlab, []) for s, key in zip(own, rest, strict=True)]
+            common = {role: arrays[named[role]] for role in _COLUMNS if role in named}
+            common = {role: array for role, array in common.items() if math.prod(array.shape) == 1}
+            return [_part(s, {"x": arrays[key]} | common, from_matlab, []) for s, key in zip(own, rest, strict=True)]
         large = [key for key in rest if len(rest) == 1 or math.prod(arrays[key].shape) > 1]
         require(len(large) == 1, f"it has no array named X, and holds {keys[:20]}. {_HOW_TO_NAME}")
         named["x"] = large[0]
     unread = [key for key in keys if key not in named.values()]
     notes = [f"No labels were found among the arrays {unread[:20]}. {_HOW_TO_NAME}"] * bool(unread and "y" not in named)
     found = {role: arrays[key] for role, key in named.items()}
+    if "y" in named and "classes" not in named and "y" not in map(plain, source.arrays):
+        for key in (key for key in unread if plain(key) in ROLES["y"]):
+            found |= _naming(found["y"], arrays[key])
     if "x" not in found:
         require("q" in found, f"it has {named['i']} but no array of Q. Say which it is, as --arrays i=NAME,q=NAME.")
-        found["x"] = _whole(found["i"]) + 1j * _whole(found["q"])
+        found["x"] = centred(_whole(found["i"])) + 1j * centred(_whole(found["q"]))
     return [_part(source, found, from_matlab, notes)]
 
 
 def _leaf(key: str) -> str:
     return key.rpartition("/")[2]
+
+
+def plain(key: str) -> str:
+    """An array's name as `ROLES` has it."""
+    return re.sub(r"[\s_-]", "", _leaf(key).lower())
+
+
+def _naming(y: Array, texts: Array) -> dict[str, Array]:
+    """The role of a further array of names beside numbered labels: the list of classes, or each frame's own."""
+    if y.dtype.kind in "OSU" or texts.dtype.kind not in "OSU":
+        return {}
+    names = _whole(texts).ravel()
+    if len(set(names)) == len(names) > 1:
+        return {"classes": names}
+    labels = _labels(y, len(names))[0] if len(names) in (math.prod(y.shape), *y.shape) else names[:0]
+    pairs = set(zip(labels, names, strict=False))
+    return {"y": names} if len(pairs) == len(set(labels)) == len(set(names)) > 1 else {}
 
 
 def _roles(keys: list[str], given: Mapping[str, str]) -> dict[str, str]:
@@ -69,7 +94,7 @@ def _roles(keys: list[str], given: Mapping[str, str]) -> dict[str, str]:
     for role, names in ROLES.items():
         free = [key for key in keys if key not in named.values()]
         for name in () if role in named or (role == "x" and "i" in named) else names:
-            if matches := [key for key in free if re.sub(r"[\s_-]", "", _leaf(key).lower()) == name]:
+            if matches := [key for key in free if plain(key) == name]:
                 require(len(matches) == 1, f"its arrays {matches[:20]} name one thing twice. {_HOW_TO_NAME}")
                 named[role] = matches[0]
                 break
@@ -147,7 +172,7 @@ def _part(source: Source, found: Mapping[str, Array], from_matlab: bool, notes: 
     length = math.prod(shape) // count // (1 if is_complex else 2)
     if axis is not None:
         check_size(count, length)
-    for role in ("y", "snr", "noise-power"):
+    for role in ("y", *_COLUMNS):
         sizes = found[role].shape if role in found else ()
         require(
             math.prod(sizes) == 1 or (count in sizes and max(sizes) <= MAX_FRAMES),
@@ -160,10 +185,9 @@ def _part(source: Source, found: Mapping[str, Array], from_matlab: bool, notes: 
     else:
         labels, width = _labels(y, count)
         names = CLASSES_2018 if classes is None and width == len(CLASSES_2018) else classes
-        counts_from_one = from_matlab or (classes is not None and labels.dtype.kind in "iuf" and classes.size in labels)
-        if counts_from_one and not width and labels.dtype.kind in "iuf" and labels.min() >= 1:
+        if not width and labels.dtype.kind in "iuf" and source.counting.is_from_one(labels, classes, from_matlab):
             labels, notes = labels - 1, [*notes, "The labels were taken to count from 1."]
-    snr_db, noise_power = (_whole(found[role]).squeeze() if role in found else None for role in ("snr", "noise-power"))
+    snr_db, noise_power, bursts = (_whole(found[role]).squeeze() if role in found else None for role in _COLUMNS)
     is_named_here = y is not None or classes is not None
     frames = Frames(
         Stored(count, min(length, 1) if axis is None else length, lambda rows: _rows(x, axis or 0, rows)),
@@ -171,6 +195,7 @@ def _part(source: Source, found: Mapping[str, Array], from_matlab: bool, notes: 
         names,
         snr_db=snr_db,
         noise_power=noise_power,
+        bursts=bursts,
         name=str(source.path),
         origin=Origin(tuple(notes), named_by_files=source.named_by_file and not is_named_here),
     )

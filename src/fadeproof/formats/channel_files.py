@@ -9,7 +9,7 @@ import numpy as np
 from fadeproof.core.errors import require
 
 MAX_BYTES = 2**29
-_SPELLINGS = {"h": "responses", "csi": "responses", "a": "gains", "tau": "delays_s"}
+_SPELLINGS = {"h": "responses", "csi": "responses", "arr_0": "responses", "a": "gains", "tau": "delays_s"}
 _ARRAYS = ("responses", "gains", "delays_s", "delay_samples")
 _NUMBERS = ("sample_rate_hz", "subcarrier_spacing_hz")
 
@@ -25,7 +25,6 @@ def read_channel(path: Path) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as file:
             require(sum(member.file_size for member in archive.infolist()) <= MAX_BYTES, too_large)
             keys = {_SPELLINGS.get(key.lower(), key.lower()): key for key in file.files}
-            keys = {"responses": file.files[0]} if len(keys) == 1 else keys
             require(
                 ("responses" in keys) != ("gains" in keys),
                 f"its arrays are {file.files}. Save either `responses`, or `gains` with `delays_s` or `delay_samples`.",

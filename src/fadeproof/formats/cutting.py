@@ -40,7 +40,7 @@ def cut(recordings: Sequence[Recording], length: int, keep_silence: bool, name: 
         f"{name}: it has no stretch of {length:,} samples to cut a frame from. Give a longer recording, or a "
         "smaller --samples.",
     )
-    tables, tally = [], Counter[str]()
+    tables, tally, firsts = [], Counter[str](), dict[tuple[int, int], int]()
     for done, part in enumerate(cuts):
         progress.report("reading", done / len(cuts))
         recording = recordings[part.number]
@@ -50,6 +50,8 @@ def cut(recordings: Sequence[Recording], length: int, keep_silence: bool, name: 
         is_on = kept.any(1)
         steady = is_on.all() and part.segment.label is None
         burst = moment // part.block_frames if steady else (~is_on).cumsum()[moment]
+        stated = part.segment.burst  # which joins this segment to the first that has the same
+        burst += (done if stated is None else firsts.setdefault((part.number, stated), done)) << 32
         tables.append(np.stack([np.full(len(moment), done), part.starts[moment], channel, burst]))
         tally.update(scanned=kept.size, kept=len(moment))
     require(
@@ -70,13 +72,14 @@ def cut(recordings: Sequence[Recording], length: int, keep_silence: bool, name: 
 
     used = np.unique(owner)
     positions, names = classes.merge([cuts[k].label for k in used])
-    snr_db = [part.segment.snr_db for part in cuts]
+    snr_db, noise_power = zip(*((part.segment.snr_db, part.segment.noise_power) for part in cuts), strict=True)
     return Frames(
         Stored(len(owner), length, read),
         positions[used.searchsorted(owner)],
         names,
         snr_db=None if None in snr_db else np.array(snr_db, float)[owner],
-        bursts=np.cumsum(np.r_[False, (np.diff(owner) != 0) | (np.diff(burst) != 0)]),
+        noise_power=None if None in noise_power else np.array(noise_power, float)[owner],
+        bursts=np.unique(burst, return_inverse=True)[1],
         name=name,
         origin=_origin(recordings, length, tally["scanned"], tally["kept"]),
     )

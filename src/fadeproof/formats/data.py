@@ -10,9 +10,9 @@ from typing import Any
 from fadeproof.core.classes import is_modulation, is_noise
 from fadeproof.core.errors import blaming, require
 from fadeproof.core.frames import MAX_FRAME_SAMPLES, Frames, concatenate
-from fadeproof.formats import hdf5, matlab, numpy_files, radioml, raw, sigmf_files, tables, wav
+from fadeproof.formats import csv_rows, hdf5, matlab, numpy_files, radioml, raw, sigmf_files, tables, wav
 from fadeproof.formats.cutting import cut
-from fadeproof.formats.source import Part, Recording, Source
+from fadeproof.formats.source import Counting, Part, Recording, Source
 
 DEFAULT_SAMPLES = 128
 _LONGEST_USUAL_FRAME = 1024
@@ -23,7 +23,7 @@ READERS: dict[str, Callable[[Source], Sequence[Part]]] = {
     **dict.fromkeys((".pkl", ".pickle"), radioml.read_pickle),
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), hdf5.read_hdf5),
     ".mat": matlab.read_mat,
-    **dict.fromkeys(tables.SUFFIXES, tables.read_csv),
+    **dict.fromkeys(csv_rows.SUFFIXES, tables.read_csv),
     ".wav": wav.read_wav,
     **dict.fromkeys((sigmf_files.META, sigmf_files.DATA), sigmf_files.read_pair),
     **dict.fromkeys(sigmf_files.ARCHIVES, sigmf_files.read_archive),
@@ -31,6 +31,7 @@ READERS: dict[str, Callable[[Source], Sequence[Part]]] = {
 }
 _MODELS = (".onnx", ".safetensors", ".keras", ".pt", ".pth", ".pt2")
 _KINDS = "NumPy, RadioML, HDF5, MATLAB, CSV, WAV, SigMF or raw I/Q"
+_SNR_FOLDER = re.compile(r"(snr[ _=]?)?[-+]?\d+(\.\d+)?[ _]?(db)?", re.IGNORECASE)
 _PICKLED_DICT = re.compile(rb"\(dp\d+\n|\(d\(|(\x80[\x02-\x05](\x95.{8})?)?\}[q\x94]", re.DOTALL)
 
 
@@ -53,12 +54,12 @@ def load(
     sources = _without_datasets({source.path.resolve(): source for source in found})
     files = {file for source in found for file in (source.path, source.path.with_suffix(sigmf_files.DATA))}
     verify = sum(file.stat().st_size for file in files if file.exists()) <= sigmf_files.VERIFIED_BYTES
-    parts: list[Part] = []
-    for source in sources:
-        with blaming(source.path, "it cannot be read", f"Check that it is a whole {_suffix(source.path)} file."):
-            require(source.path.stat().st_size, "it is empty. Copy the file again, or remove it.")
-            source = replace(source, samples=samples, dtype=dtype, arrays=arrays or {}, verify=verify)
-            parts += _reader(source)(source)
+    how: dict[str, Any] = {"samples": samples, "dtype": dtype, "arrays": arrays or {}, "counting": Counting()}
+    sources = [replace(source, verify=verify, **how) for source in sources]
+    parts = _parts(sources)
+    if how["counting"].has_changed:
+        parts.clear()
+        parts = _parts(sources)
     name = str(sources[0].path) if len(sources) == 1 else ", ".join(map(str, paths))
     framed = [part for part in parts if isinstance(part, Frames)]
     recordings = [part for part in parts if isinstance(part, Recording)]
@@ -76,6 +77,15 @@ def load(
     return in_frames_of(samples or _usual_length(recordings))
 
 
+def _parts(sources: list[Source]) -> list[Part]:
+    parts: list[Part] = []
+    for source in sources:
+        with blaming(source.path, "it cannot be read", f"Check that it is a whole {_suffix(source.path)} file."):
+            require(source.path.stat().st_size, "it is empty. Copy the file again, or remove it.")
+            parts += _reader(source)(source)
+    return parts
+
+
 def files_read(path: Path) -> set[Path]:
     """The files that loading `path` may read: its own, a recording's other half, and the labels beside a table."""
     files = set(_files_under(path, set())) if path.is_dir() else {path}
@@ -83,8 +93,8 @@ def files_read(path: Path) -> set[Path]:
     for meta in [file for file in files if _suffix(file) == sigmf_files.META and file.is_file()]:
         with blaming(meta, "it cannot be read", "Check that it is whole SigMF metadata."):
             files.add(sigmf_files.dataset_of(meta))
-    for folder in {file.parent for file in files if _suffix(file) in tables.SUFFIXES}:
-        beside = (file for file in folder.iterdir() if _suffix(file) in tables.SUFFIXES)
+    for folder in {file.parent for file in files if _suffix(file) in csv_rows.SUFFIXES}:
+        beside = (file for file in folder.iterdir() if _suffix(file) in csv_rows.SUFFIXES)
         files |= {file for file in beside if re.search("label|snr", file.stem.lower())}
     return {file for file in files if file.is_file()}
 
@@ -139,11 +149,13 @@ def _sources(path: Path, is_one_of_several: bool) -> Iterator[Source]:
     require(path.exists(), f"{path}: there is no such file or folder. Check the path.")
     files = sorted(_files_under(path, set())) if path.is_dir() else [path]
     require(files, f"{path}: this folder holds no data files. Give a folder with {_KINDS} files.")
-    for file in files:
+    stems = [file.name[: len(file.name) - len(_suffix(file))] for file in files]
+    are_classes = all(map(is_modulation, itertools.filterfalse(is_noise, stems))) and len(set(stems)) > 1
+    for file, stem in zip(files, stems, strict=True):
         inside, folder = file.relative_to(path).parts, file.absolute().parent.name
-        stem = file.name[: len(file.name) - len(_suffix(file))]
         if len(inside) > 1:  # of several levels of folders, the one named for a modulation, or else the first
-            yield Source(file, next(filter(is_modulation, inside[:-1]), inside[0]))
+            first = stem if are_classes and _SNR_FOLDER.fullmatch(inside[0]) else inside[0]
+            yield Source(file, next(filter(is_modulation, inside[:-1]), first))
         elif not is_modulation(stem) and (is_modulation(folder) or (inside and is_noise(folder))):
             yield Source(file, folder)
         elif inside and is_one_of_several and len({f.stem for f in files}) > 1 and not is_modulation(stem):
@@ -161,7 +173,7 @@ def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
             yield from _files_under(file, above | {folder.resolve()})
         elif _suffix(file) in READERS and file.is_file():
             with blaming(file, "it cannot be read", "Move it out of the folder."):
-                if _suffix(file) not in tables.SUFFIXES or tables.holds_samples(file):
+                if _suffix(file) not in csv_rows.SUFFIXES or tables.holds_samples(file):
                     yield file
 
 

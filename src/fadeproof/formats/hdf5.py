@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fadeproof.core.errors import require
 from fadeproof.core.frames import MAX_FRAMES
-from fadeproof.formats.arrays import Array, from_arrays
+from fadeproof.formats.arrays import ROLES, Array, from_arrays, plain
 from fadeproof.formats.source import Part, Source
 
 MAX_CHUNK_BYTES = 2**29  # a compressed chunk is unpacked whole, however little of it is wanted
@@ -71,8 +71,10 @@ def read_hdf5(source: Source, from_matlab: bool = False) -> list[Part]:
     with h5py.File(source.path, "r") as file:
         require("model_config" not in file.attrs, "it is a Keras model, not data. Pass it as --model.")
         file.visititems(note)
-        if "classes" in file.attrs:
-            arrays.setdefault("classes", np.asarray(file.attrs["classes"]))
+        if not any(plain(name) in ROLES["classes"] for name in arrays):
+            for item in (file, *(file[name] for name in arrays if plain(name) in ROLES["y"])):
+                for name in (name for name in item.attrs if plain(name) in ROLES["classes"]):
+                    arrays.setdefault("classes", np.asarray(item.attrs[name]))
     return from_arrays(source, arrays, from_matlab)
 
 

@@ -45,6 +45,7 @@ class _Mapped:
 def write_npz(path: Path, frames: Frames) -> None:
     """Write `X` as float32 (frames, 2, samples), with whatever else is known about each frame."""
     columns = {"y": frames.labels, "snr": frames.snr_db, "noise_power": frames.noise_power}
+    columns["burst_number"] = frames.bursts
     arrays = {key: column.numpy() for key, column in columns.items() if column is not None}
     arrays["X"] = torch.view_as_real(frames.samples).mT.contiguous().numpy()
     if frames.classes:

@@ -32,6 +32,7 @@ MAX_METADATA_BYTES = 2**27
 MAX_UNPACKED_BYTES = 2**29  # of a compressed archive, which cannot be mapped
 VERIFIED_BYTES = 2**27  # checksums are verified if the data is no larger
 FORMAT = "1.0.0"  # of the fields in our own namespace
+_COLUMNS = ("fadeproof:snr_db", "fadeproof:noise_power", "fadeproof:burst")  # in the order of a `Segment`
 
 
 class _Dataset(NamedTuple):
@@ -198,21 +199,21 @@ def _segments(
     annotations: Sequence[Mapping[str, Any]], edges: list[int], origin: int
 ) -> tuple[list[Segment], list[str]]:
     """The stretches that have exactly one label, or the captures if none has. No stretch crosses a capture's edge."""
-    changes: dict[int, list[tuple[tuple[str, float | None], int]]] = {edge: [] for edge in edges}
+    changes: dict[int, list[tuple[tuple[Any, ...], int]]] = {edge: [] for edge in edges}
     for annotation in annotations:
         start = _whole(annotation, "core:sample_start") - origin
         capture_end = edges[min(bisect.bisect_right(edges, start), len(edges) - 1)]
         stop = start + _whole(annotation, "core:sample_count", max(0, capture_end - start))
         _check_within(start, edges[-1])
         _check_within(stop, edges[-1])
-        if label := str(annotation.get("core:label", "")).strip():
-            key = label, annotation.get("fadeproof:snr_db")
+        key = str(annotation.get("core:label", "")).strip() or None, *map(annotation.get, _COLUMNS)
+        if any(value is not None for value in key):
             changes.setdefault(start, []).append((key, 1))
             changes.setdefault(stop, []).append((key, -1))
     if not any(changes.values()):
         return [Segment(*span) for span in itertools.pairwise(edges)], []
     segments, unused = [], Counter[str]()
-    active = Counter[tuple[str, float | None]]()
+    active = Counter[tuple[Any, ...]]()
     for start, stop in itertools.pairwise(sorted(changes)):
         for key, change in changes[start]:
             active[key] += change
@@ -237,8 +238,8 @@ def write_sigmf(
     fields = {"fadeproof:index": frames.index.tolist()} | {f"fadeproof:{k}": v for k, v in (columns or {}).items()}
     if (labels := frames.labels) is not None:
         fields["core:label"] = [frames.classes[label] for label in labels.tolist()]
-    if (snr_db := frames.snr_db) is not None:
-        fields["fadeproof:snr_db"] = snr_db.tolist()
+    known = frames.snr_db, frames.noise_power, None if frames.bursts is None else frames.bursts.long()
+    fields |= {key: column.tolist() for key, column in zip(_COLUMNS, known, strict=True) if column is not None}
     samples = frames.samples.contiguous().numpy().astype("<c8", copy=False)
     starts = range(0, samples.size, frames.length)
     about = {

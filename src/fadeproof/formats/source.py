@@ -3,16 +3,36 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fadeproof.core.classes import as_names
 from fadeproof.core.frames import Frames
 
 MAX_CHANNELS = 256
 
 Span = tuple[int, int]  # the first sample, and the one after the last
+
+
+class Counting:
+    """Whether numbered labels count from 1, settled over all files of one kind and list of classes.
+
+    They do if none is 0, and the files are MATLAB's or one label equals the number of classes.
+    """
+
+    def __init__(self) -> None:
+        self._files: dict[object, tuple[bool, bool]] = {}  # whether any has a 0, and whether any suggests 1
+        self.has_changed = False  # an answer, so that the earlier files must be read again
+
+    def is_from_one(self, labels: NDArray[Any], classes: NDArray[Any] | None, from_matlab: bool) -> bool:
+        kind = from_matlab, None if classes is None else as_names(classes)
+        own = bool(labels.min() < 1), from_matlab or (classes is not None and classes.size in labels)
+        had_zero, suggested = self._files.get(kind, own)
+        has_zero, suggests = self._files[kind] = had_zero or own[0], suggested or own[1]
+        self.has_changed |= (suggests and not has_zero) != (suggested and not had_zero)
+        return suggests and not has_zero
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,7 @@ class Source:
     dtype: str | None = None
     arrays: Mapping[str, str] = field(default_factory=dict)
     verify: bool = False  # whether the data is small enough for its checksums to be worth computing
+    counting: Counting = field(default_factory=Counting)  # shared by the files that are loaded together
 
 
 class Segment(NamedTuple):
@@ -35,6 +56,8 @@ class Segment(NamedTuple):
     stop: int
     label: str | None = None
     snr_db: float | None = None
+    noise_power: float | None = None
+    burst: int | None = None  # segments of one recording that share this number are not independent
 
 
 @dataclass(frozen=True)
