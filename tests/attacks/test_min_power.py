@@ -121,6 +121,16 @@ def test_further_laps_find_the_deepest_of_several_basins():
     assert -0.02 < excess_db.min() <= excess_db.max() < 0.1  # the next basin is 0.2 dB further
 
 
+def test_a_peak_detector_is_silenced_by_clipping():
+    def detector(x):
+        peak = x.square().sum(1).amax(1)
+        return torch.stack([peak - 1, 0 * peak], 1)
+
+    frames = 1.5 * noise(12)
+    sent = min_power(view_of(fp.Receiver(detector, "busy,idle", "none"), frames), Goal(), None).sent
+    assert (10 * torch.log10(energy(sent) / (frames.abs() - 1).clamp(min=0).square().sum(1))).abs().max() < 0.05
+
+
 def test_a_few_frames_that_look_safe_are_searched_further_and_the_rest_are_not(monkeypatch):
     frames = fp.generate(330, snr_db=[18], seed=5)
     view = view_of(fp.load_receiver(), frames.select(classes=["QAM16", "QAM64", "GFSK"]).samples, "multipath")

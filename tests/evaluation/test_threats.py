@@ -207,6 +207,30 @@ def test_one_waveform_fools_several_linear_receivers_at_the_optimum_of_the_quadr
         assert found_db == pytest.approx(10 * np.log10(optimum / float(energy(frames[0].samples[frame]))), abs=0.1)
 
 
+def two_class_detector():
+    with seeded("detector"):
+        module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 2))
+    return fp.Receiver(module, "a,b", "none"), own_labels(module, noise(60), ["a", "b"])
+
+
+@pytest.mark.parametrize("degrees", [165, 178])
+def test_two_receivers_that_pull_against_each_other_cost_what_the_angle_says(degrees):
+    link, phase = two_class_detector(), np.exp(1j * np.radians(degrees))
+    alone, both = (
+        fp.audit(*link, channel="none", others=others, threats="worst-case").frames["worst-case.min-power.least_db"]
+        for others in ([], [(*link, lambda sent: phase * sent)])
+    )
+    assert np.subtract(both, alone) == pytest.approx(-20 * np.log10(np.cos(np.radians(degrees) / 2)), abs=0.2)
+
+
+def test_a_near_receiver_gets_a_margin_for_the_error_of_its_estimate():
+    link, far = two_class_detector(), "multipath,path-loss:loss_db=40"
+    options = {"threats": "worst-case,estimated-channel", "estimators": "lmmse", "psr_db": range(10, 47, 2)}
+    result = fp.audit(*link, channel=far, others=[(*link, "multipath")], **options)
+    assert half_db(result, "estimated-channel") < half_db(result, attack="min-power") + 1.5
+    assert result.curve("estimated-channel")["success"][-1] == 1
+
+
 def test_two_networks_cost_more_than_one_and_about_the_sum_of_both():
     other = fp.Receiver(trained_cnn(), CLASSES, "unit-power"), FRAMES, "rayleigh"
     both = audit(others=[other], attacks="min-power,pgd", psr_db=range(-20, 5, 2))

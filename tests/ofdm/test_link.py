@@ -118,3 +118,9 @@ def test_too_few_pilots_are_placed_so_that_no_two_taps_alias():
 def test_an_impossible_link_is_refused_with_the_reason(settings, message):
     with pytest.raises(fp.InputError, match=message):
         fp.estimate("ls", frames=1, **settings)
+
+
+@pytest.mark.parametrize("amplitude", [0.1, 10])
+def test_the_snr_holds_at_the_mean_gain_of_a_users_own_channel(amplitude):
+    curve = fp.estimate("perfect", lambda sent: amplitude * sent, snr_db=[4], frames=500)["perfect"]
+    assert curve.ber == pytest.approx([q_function(10**0.2)], rel=0.04)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from fadeproof.attacks.half_spaces import deepest
 from fadeproof.attacks.loop import Gradient, Reading
 from fadeproof.attacks.objectives import Objective, spread
 from fadeproof.attacks.view import KnownChannel, View
@@ -14,7 +15,6 @@ from fadeproof.core.seeds import Streams
 
 _PROBE_FLOOR = 10 ** (-40 / 20)  # the shortest probe, relative to the frame
 _PROBED_SAMPLES = 2**18  # of the probes that go to the model together
-_DUAL_SWEEPS = 12
 _ROUNDING = 1e-4  # of the spread of a frame's logits
 
 
@@ -77,8 +77,9 @@ class FromScores:
 class Usable:
     """Each model's own gradient where it can be trusted, else an estimate from `probes` probes of its scores.
 
-    For several receivers it is the mix of their gradients that points at the nearest waveform past all their
-    linearised boundaries, and the margin is that of the receiver furthest from being fooled.
+    For several receivers it is the mix of their gradients that points at the waveform of this length that lies deepest
+    past all their linearised boundaries, or else at the nearest there. The margin is that of the receiver furthest
+    from being fooled.
     """
 
     probes: int = 24
@@ -92,21 +93,9 @@ class Usable:
             return readings[0]
         slopes, values, margins = map(torch.stack, zip(*readings, strict=True))
         normals, values, margins = unit(slopes), divide(values, norm(slopes)), divide(margins, norm(slopes))
-        shares = multipliers(normals, inner(normals, sent) - values)
+        shares = deepest(normals, inner(normals, sent) - values, norm(sent))
         shares = torch.where(shares.sum(0) > 0, divide(shares, shares.sum(0)), margins == margins.amin(0))
         return Reading(scaled(normals, shares).sum(0), (shares * values).sum(0), margins.amin(0))
-
-
-def multipliers(normals: Tensor, offsets: Tensor) -> Tensor:
-    """The λ >= 0 (R, B) for which Σ λ·normal is the shortest w with ⟨normal, w⟩ >= offset for R unit normals.
-
-    Hildreth's method: coordinate ascent on the dual.
-    """
-    cosines, shares = inner(normals[:, None], normals), torch.zeros_like(offsets)
-    for _ in range(_DUAL_SWEEPS):
-        for k in range(len(normals)):
-            shares[k] = (shares[k] + offsets[k] - (cosines[k] * shares).sum(0)).clamp(min=0)
-    return shares
 
 
 def of_copies(reading: Reading, copies: int) -> Reading:

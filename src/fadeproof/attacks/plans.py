@@ -1,6 +1,6 @@
 """How much work goes into spending a budget, and at which budgets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -64,9 +64,10 @@ def plan_for(view: View, goal: Goal, is_nearly_sure: bool) -> Plan:
     is_narrow = goal.is_narrow(view.model.classes)
     if view.model.is_surrogate:
         return _ON_A_SURROGATE_NARROW if is_narrow else _ON_A_SURROGATE
-    if is_narrow:
-        return _NEARLY_SURE_FINE if is_nearly_sure else _IN_DOUBT_FINE
-    return _NEARLY_SURE if is_nearly_sure else _IN_DOUBT
+    if not is_nearly_sure:
+        return _IN_DOUBT_FINE if is_narrow else _IN_DOUBT
+    plan = _NEARLY_SURE_FINE if is_narrow else _NEARLY_SURE
+    return replace(plan, aimed_reach=0) if view.others else plan  # rescaling adds no margin at an easy receiver
 
 
 def planned_budgets(levels_db: list[float], reach_db: float = _REACH_DB) -> list[tuple[int, list[int]]]:

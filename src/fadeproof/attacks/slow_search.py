@@ -24,6 +24,7 @@ _FAR_TURNS, _FAR_TURNS_IF_RECURRENT, _FAR_SOFTNESS = 120, 200, 0.35
 _WIDEST, _WIDEST_FROM_SCORES = 0.3, 1.0  # of the reference length; most of a step along an estimate cancels later
 _CREEP_TURNS = 0.7  # the share of the turns in which a creeping try grows to the reference length
 _FINALISTS = 2
+_BISECTIONS = 10
 _STILL_TO_GROW = 1.5  # a try that has yet to succeed is ranked as this many times its length
 _REGULARISERS = (0.5, 0.15, 0.04, 0.01, 1e-3, 1e-5)  # of the channel's mean gain
 
@@ -74,13 +75,27 @@ def overwriting(view: View, objective: Objective, sent: Tensor) -> list[Tensor]:
     """Successful waveforms (B, N), or zero, that cancel the frame and leave something else in its place.
 
     The first leaves nothing, which finds a sensor's quiet region that a gradient jumps over, or else what `sent`
-    makes of the frame. Each of the others leaves a decoy, as it is or in phase with the frame.
+    makes of the frame, or the frame clipped. Each of the others leaves a decoy, as it is or in phase with the frame.
     """
     fooled = view.frames + view.channel.best_guess.apply(sent)
     heard = decoys(view, objective)
     in_phase = heard * (heard.conj() * view.frames).sum(-1, keepdim=True).sgn()
     groups = torch.stack([torch.zeros_like(fooled), fooled]), *torch.stack([heard, in_phase], 1)
-    return [_leaving(view, objective, signals) for signals in groups]
+    first, *others = (_leaving(view, objective, signals) for signals in groups)
+    return [shorter_of(first, _clipping(view, objective)) if view.model.receiver.scale == "none" else first, *others]
+
+
+def _clipping(view: View, objective: Objective) -> Tensor:
+    """The success that clips the frame at the highest level. A gradient shows a peak detector one sample at a time."""
+    channel, sizes, found = view.channel.best_guess, view.frames.abs(), torch.zeros_like(view.frames)
+    level = step = sizes.amax(1, keepdim=True) / 2
+    for _ in range(_BISECTIONS):
+        excess = view.frames.sgn() * (sizes - level).clamp(min=0)
+        tried = channel.solve(-excess, _REGULARISERS[-1] * channel.mean_gain())
+        fools = objective.margin(view.model.logits(view.frames + channel.apply(tried)))[:, None] > 0
+        found, step = tried.where(fools, found), step / 2
+        level = level + step.where(fools, -step)
+    return lengthen(view, objective, found, torch.zeros_like(norm(found)))
 
 
 def _leaving(view: View, objective: Objective, signals: Tensor) -> Tensor:

@@ -82,6 +82,8 @@ class Link:
     prefix: the cyclic prefix in samples; by default just enough for the channel.
     """
 
+    _rescales = True  # so that the SNR holds at the mean gain of a user's own channel too
+
     def __init__(
         self,
         channel: object = "multipath",
@@ -109,7 +111,7 @@ class Link:
         else:
             subcarriers = whole(256 if subcarriers is None else subcarriers, "subcarriers", 1, MAX_SUBCARRIERS)
             frequencies = grids.used_frequencies(subcarriers, guard, null_dc)
-            self.medium = medium_of(self.channel, subcarriers)
+            self.medium = medium_of(self.channel, subcarriers, self._rescales)
         positions = self._place_pilots(subcarriers, frequencies, pilots, pilot_interval)
         window = self.medium.window
         needed = min(math.ceil(window.last - min(window.first, 0)), subcarriers)

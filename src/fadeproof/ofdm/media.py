@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fadeproof.channels import CarrierPhase, Channel, Drawn, Flat, Identity, Measured, PathLoss, Rician, Shadowing
 from fadeproof.channels.channel import Chain
+from fadeproof.channels.custom import Custom
 from fadeproof.channels.fading import Multipath
 from fadeproof.channels.paths import DrawnPaths, PathChannel, Paths
 from fadeproof.core.errors import require
@@ -149,8 +150,8 @@ def parts_of(channel: Channel) -> tuple[list[Channel], float]:
     return [part for part in parts if not isinstance(part, PathLoss | Identity)], 10 ** (-loss_db / 20)
 
 
-def medium_of(channel: Channel, subcarriers: int) -> Medium:
-    """The channel over `subcarriers` DFT bins."""
+def medium_of(channel: Channel, subcarriers: int, rescales: bool = False) -> Medium:
+    """The channel over `subcarriers` DFT bins. If it `rescales`, a user's own parts get a mean gain of 1."""
     parts, _ = parts_of(channel)
     selective = [part for part in parts if not _is_flat(part)]
     paths = [part for part in selective if isinstance(part, PathChannel)]
@@ -162,8 +163,13 @@ def medium_of(channel: Channel, subcarriers: int) -> Medium:
         "response to estimate. Choose multipath, flat, rician, tdl-a to tdl-e, or a file of paths or responses.",
     )
 
+    gain, probes = 1.0, Streams.of(0, "mean gain", torch.arange(_PROBE_VALUES // subcarriers))
+    for part in (part for part in parts if rescales and isinstance(part, Custom)):
+        gain *= float(squared_magnitude(response_of(part.draw(probes, subcarriers))).double().mean())
+    require(gain > 0, f"the channel {channel!r} passes nothing.")
+
     def band(streams: Streams) -> Tensor:
-        return torch.fft.fftshift(response_of(Chain(tuple(parts)).draw(streams, subcarriers)), -1)
+        return torch.fft.fftshift(response_of(Chain(tuple(parts)).draw(streams, subcarriers)), -1) / gain**0.5
 
     given = [len(part.responses) for part in parts if isinstance(part, Measured)]
     return ResponseMedium(band, -(subcarriers // 2), subcarriers, min(given, default=None))

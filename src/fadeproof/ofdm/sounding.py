@@ -18,6 +18,8 @@ _NMSE_FRAMES = 2048
 class _CircularLink(Link):
     """Delay is circular, as in a drawn channel, so a channel may be longer than the frame."""
 
+    _rescales = False  # it meets channels that were drawn elsewhere
+
     def transmit(self, streams: Streams) -> Transmission:
         return self.meet(self.medium.draw(streams.fork("channel"), self.grid), streams)
 
