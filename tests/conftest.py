@@ -1,12 +1,13 @@
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from typer.testing import CliRunner
 
-from fadeproof.attacks import slow_search
+from fadeproof.attacks import one_for_all, plans, slow_search
 from fadeproof.cli import app
 from fadeproof.evaluation import surrogates
 from fadeproof.report import figures
@@ -43,6 +44,15 @@ def short_far_search():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(slow_search, "_FAR_TURNS", 20)
         patch.setattr(slow_search, "_FAR_TURNS_IF_RECURRENT", 20)
+        yield
+
+
+@pytest.fixture(scope="module")
+def short_plans(short_far_search):
+    """For tests of anything but how strong an adversary in doubt is, whose plans take most of an audit's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plans, "_IN_DOUBT", replace(plans._IN_DOUBT, turns=16))
+        patch.setattr(one_for_all, "_TURNS", 20)
         yield
 
 

@@ -104,7 +104,7 @@ def stand_ins(tmp_path_factory):
 
 
 @pytest.fixture
-def small(stand_ins, tmp_path, monkeypatch, unrendered, short_surrogate_training):
+def small(stand_ins, tmp_path, monkeypatch, unrendered, short_surrogate_training, short_plans):
     """Work among the stand-ins with shrunk verbs, and give the names that a block may use."""
     shutil.copytree(stand_ins[0], tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -16,6 +16,7 @@ LEVELS = 10 ** (torch.tensor([[-9.0], [-3.0]]) / 10)
 ONE_FOR_ALL = ("pca", "universal")
 NAMES = list(ATTACKS)
 SETTINGS = {"autoattack": {"targets": 1, "apgd_only": True}}  # its other parts take minutes
+SETTINGS |= {"fta": {"copies": 4}, "ftha": {"copies": 4}}
 MAY_SEND_LESS = ("min-power", "query", "autoattack")
 
 

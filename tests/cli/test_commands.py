@@ -10,7 +10,7 @@ import torch
 
 from toys import rails, tones, trained_cnn
 
-pytestmark = pytest.mark.usefixtures("short_far_search")
+pytestmark = pytest.mark.usefixtures("short_plans")
 
 NAMES = ["<script>document.title='hit'</script>", "=1+1", r"$\bad{$", "_hidden", "日本"]
 
@@ -171,7 +171,6 @@ def test_help_does_not_import_torch():
 @pytest.mark.usefixtures("unrendered", "short_surrogate_training")
 def test_the_bare_audit(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fadeproof.attacks.one_for_all._TURNS", 20)
     printed = cli("audit", "--frames", 22).stdout
     record = results(tmp_path / "fadeproof-out")
     assert record["clean_accuracy"] > 0.8

@@ -250,9 +250,11 @@ def test_a_run_goes_on_from_within_an_epoch_and_from_a_checkpoint_of_format_1(tm
 @pytest.mark.usefixtures("unrendered")
 def test_the_command_in_the_report_does_not_turn_the_default_budgets_into_one(tmp_path, cli):
     fp.save(data := tmp_path / "frames.npz", tones(500))
-    fp.train(tones(500), epochs=4).save(model := tmp_path / "model.safetensors")
-    words = "harden", data, "--model", model, "--epochs", 15, "--impairment", "none", "--frames", 10
-    cli(*words, "--out", tmp_path / "out.safetensors", "--report", tmp_path / "report")
+    (tmp_path / "net.py").write_text("from toys import small_cnn\n")
+    torch.save(trained_cnn().state_dict(), tmp_path / "net.pth")
+    model = "--model", f"{tmp_path}/net.py:small_cnn", "--weights", tmp_path / "net.pth", "--classes", ",".join(CLASSES)
+    words = "harden", data, *model, "--scale", "unit-power", "--epochs", 15, "--impairment", "none", "--frames", 10
+    cli(*words, "--out", tmp_path / "out.pth", "--report", tmp_path / "report")
     results = json.loads((tmp_path / "report" / "results.json").read_text())
     assert "class_psr_db" in results["training"]
     assert "--epochs 15" in results["provenance"]["command"]

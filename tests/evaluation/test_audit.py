@@ -23,7 +23,7 @@ from toys import (
     worst_case,
 )
 
-pytestmark = pytest.mark.usefixtures("short_far_search")
+pytestmark = pytest.mark.usefixtures("short_plans")
 
 FRAMES = tones(60)
 THREATS = ["worst-case", "unknown-channel", "jammer"]

@@ -53,7 +53,8 @@ def test_networks_are_shared_only_between_links_that_pose_one_problem():
         assert set(setup.link().grid.pilots.diff().tolist()) == {interval}
 
 
-def test_a_small_run_meets_the_closed_forms(tmp_path, open_page):
+def test_a_small_run_meets_the_closed_forms(tmp_path, open_page, monkeypatch):
+    monkeypatch.setattr("fadeproof.ofdm.training._VALIDATION_FRAMES", 64)
     report = carry_out("estimation", estimation.plan(Request(), TINY), Request(), Runner(tmp_path / "cache", workers=0))
     rows = {row["estimator"]: row for row in report.record["rows"] if row["snr_db"] == 10}
     assert rows["dft"]["nmse"] == pytest.approx(1 / 10, rel=0.08)

@@ -35,7 +35,7 @@ def linear(classes, samples):
 
 
 @pytest.fixture(scope="module")
-def out(tmp_path_factory, cli):
+def out(tmp_path_factory, cli, short_far_search):
     folder, labels = tmp_path_factory.mktemp("ftha"), torch.arange(900) % 2
     samples = toys.noise(2, seed=1)[labels] + 0.3 * toys.noise(900)
     save(folder / "two.npz", fp.Frames(samples, labels, ("a", "b"), snr_db=10.0))

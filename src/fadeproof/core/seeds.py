@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,13 +13,17 @@ from torch import Tensor
 # SplitMix64 (Steele, Lea and Flood, 2014), with its constants as signed 64-bit integers.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, 1))
+_FEW_WORDS = 2**13  # on so few, the time goes to each call, which is cheaper in NumPy
 
 
 def mix(state: Tensor) -> Tensor:
     """The SplitMix64 finaliser, in place. The mask makes torch's signed shift a logical one."""
+    words: Any = state.numpy() if state.device.type == "cpu" and state.numel() <= _FEW_WORDS else state
     for shift, factor in _ROUNDS:
-        state ^= (state >> shift).bitwise_and_(2 ** (64 - shift) - 1)
-        state *= factor
+        shifted = words >> shift
+        shifted &= 2 ** (64 - shift) - 1
+        words ^= shifted
+        words *= factor
     return state
 
 
