@@ -51,7 +51,7 @@ def short_far_search():
 def short_plans(short_far_search):
     """For tests of anything but how strong an adversary in doubt is, whose plans take most of an audit's time."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plans, "_IN_DOUBT", replace(plans._IN_DOUBT, turns=16))
+        patch.setattr(plans, "_IN_DOUBT", replace(plans._IN_DOUBT, turns=8))
         patch.setattr(one_for_all, "_TURNS", 20)
         yield
 

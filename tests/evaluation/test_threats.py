@@ -50,6 +50,17 @@ def test_a_plan_that_does_worse_at_a_lower_budget_does_not_replace_the_last_one_
     assert success[3] > success[2] > success[4] + 0.1
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_through_unknown_flat_fading_it_does_as_well_as_along_the_nearest_normal(classes):
+    """That waveform wins where Re(h)·ε > d, for h ~ CN(0, 1). With two classes none does better."""
+    module = linear(classes)
+    frames = own_labels(module, noise(2000), CLASSES[:classes])
+    least = least_energy(module, frames.samples, frames.labels, [np.eye(32)] * 2000) / energy(frames.samples).numpy()
+    options = {"threats": "unknown-channel", "channel": "flat", "psr_db": [-26, -20]}
+    success = worst_case(module, frames, frames.classes, "none", **options).curve("unknown-channel")["success"][1]
+    assert success > stats.norm.sf(np.sqrt(2 * least / 0.01)).mean() - 0.015
+
+
 def test_an_adversary_in_doubt_spends_its_budget_and_does_not_stall(every_threat):
     curve = every_threat[0].curve("estimated-channel")
     np.testing.assert_allclose(curve["psr_sent_db"], curve["budget_db"], atol=1e-3)

@@ -15,6 +15,7 @@ from fadeproof.core.seeds import Streams
 
 _PROBE_FLOOR = 10 ** (-40 / 20)  # the shortest probe, relative to the frame
 _PROBED_SAMPLES = 2**18  # of the probes that go to the model together
+_CLOSE = 0.5
 _ROUNDING = 1e-4  # of the spread of a frame's logits
 
 
@@ -117,6 +118,19 @@ class OverDraws:
         rows, streams = view.rows.repeat(self.copies), streams.repeat(self.copies)
         drawn = view[rows].drawn(streams)
         return of_copies(Usable(probes=4)(drawn, objective[rows], sent[rows], streams), self.copies)
+
+
+@dataclass(frozen=True)
+class OverCloseDraws(OverDraws):
+    """The gradient of a smoothed success rate: draws that are near the boundary count most, as only they can turn.
+
+    Each has the weight σ(z)·σ(−z), where z is its margin over half the RMS margin of the frame's draws.
+    """
+
+    def __call__(self, view: View, objective: Objective, sent: Tensor, streams: Streams) -> Reading:
+        slope, value, margin = self.each(view, objective, sent, streams)
+        z = divide(margin, _CLOSE * margin.double().square().mean(0).sqrt().to(margin.dtype))
+        return Reading(scaled(unit(slope), z.sigmoid() * (-z).sigmoid()).mean(0), value.mean(0), margin.mean(0))
 
 
 @dataclass(frozen=True)

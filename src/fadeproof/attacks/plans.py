@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fadeproof.attacks.boundary import eased
-from fadeproof.attacks.gradients import OverDraws
+from fadeproof.attacks.gradients import OverCloseDraws, OverDraws
 from fadeproof.attacks.loop import climb
 from fadeproof.attacks.objectives import Objective
 from fadeproof.attacks.starts import reference_length
@@ -54,8 +54,8 @@ class Plan:
 
 _NEARLY_SURE = Plan(8, OverDraws(1), (0.5, 0.08), 0.3, aimed_reach=2.0)
 _NEARLY_SURE_FINE = Plan(48, OverDraws(2), (0.3, 0.05), 0.3, aimed_reach=1.0, is_fine=True, sure_draws=6)
-_IN_DOUBT = Plan(48, OverDraws(2), (0.8, 0.08), 0.2, is_in_doubt=True, sure_draws=6)
-_IN_DOUBT_FINE = Plan(288, OverDraws(2), (0.35, 0.05), 0.1, is_fine=True, is_in_doubt=True)
+_IN_DOUBT = Plan(24, OverCloseDraws(4), (0.8, 0.08), 0.2, is_in_doubt=True, sure_draws=6)
+_IN_DOUBT_FINE = Plan(144, OverCloseDraws(4), (0.35, 0.05), 0.1, is_fine=True, is_in_doubt=True)
 _ON_A_SURROGATE = Plan(16, OverDraws(1), (0.5, 0.08), 0.5)
 _ON_A_SURROGATE_NARROW = Plan(128, OverDraws(1), (0.5, 0.08), 0.5)  # what a fine plan adds does not transfer
 
