@@ -241,3 +241,24 @@ def test_an_attack_cannot_reach_or_change_what_the_threat_withholds(usual):
 def test_a_broken_attack_is_named(attack, message):
     with pytest.raises(fp.InputError, match=f"attack <lambda>.*{message}"):
         worst_case(trained_cnn(), FRAMES, attacks=attack)
+
+
+def test_a_crossing_between_distant_budgets_does_not_look_measured():
+    fine, coarse = (audit(threats="jammer", attacks="noise", psr_db=grid) for grid in ("-30:50", (-30, 50)))
+    assert len(fine.curve("jammer")["budget_db"]) == 41
+    assert (
+        coarse.curve("jammer")["db_at_half_low"] < half_db(fine, "jammer") < coarse.curve("jammer")["db_at_half_high"]
+    )
+    assert ["from -30 to 50 dB" in " ".join(result.record["notes"]) for result in (fine, coarse)] == [False, True]
+
+
+def test_the_terminal_says_what_held_the_adversary_back(usual):
+    printed = repr(audit(threats="jammer", target="b", bandwidth=0.5, effort=0.5, psr_db=[0]))
+    assert "only if it is taken for b" in printed
+    assert "held back (in 0.5 of the band, at an effort of 0.5)" in printed
+    assert "held back" not in repr(usual)
+
+
+def test_classes_in_the_wrong_order_are_pointed_out():
+    result = audit(classes=("b", "a", *CLASSES[2:]), threats="jammer", psr_db=[0])
+    assert "No frame of b, a is right" in " ".join(result.record["notes"])

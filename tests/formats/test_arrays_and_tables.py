@@ -312,3 +312,10 @@ def test_three_decimals_are_not_taken_for_thousands(tmp_path):
     assert fp.load(tmp_path / "capture.csv", samples=2).samples[0].tolist() == pytest.approx(
         [12 + 1.225j, -0.031 + 17j]
     )
+
+
+def test_a_numpy_file_of_labels_is_told_from_one_of_samples(tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    np.save(tmp_path / "y.npy", np.arange(6))
+    with pytest.raises(fp.InputError, match=r"y\.npy: .* If these are labels"):
+        fp.load(tmp_path)

@@ -3,7 +3,11 @@ import json
 
 import pytest
 
+import fadeproof as fp
+from fadeproof import InputError
 from fadeproof.formats.output import publishing, replacing, write_csv
+
+from toys import noise
 
 
 def publish(folder, *names):
@@ -22,6 +26,21 @@ def test_a_new_run_removes_only_the_stale_files_of_the_last(tmp_path):
     (tmp_path / "figures" / "mine.png").write_text("the user's own")
     publish(tmp_path, "figures/kept.png")
     assert set(listing(tmp_path)) == {"figures/kept.png", "figures/mine.png", "results.json"}
+
+
+@pytest.mark.parametrize("name", ["frames.csv", "results.json", "figures/confusion.png"])
+def test_a_file_that_no_run_wrote_is_never_replaced(tmp_path, name):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / name).write_text('{"mine": 1}')
+    with pytest.raises(InputError, match="did not write it"):
+        publish(tmp_path, "frames.csv", "figures/confusion.png")
+    assert listing(tmp_path) == {name: b'{"mine": 1}'}
+
+
+def test_results_among_the_data_are_not_read_as_data(tmp_path):
+    fp.save(tmp_path / "QPSK.npz", fp.Frames(noise(3)))
+    publish(tmp_path / "out", "evidence/worst-case.npz")
+    assert len(fp.load(tmp_path)) == 3
 
 
 def test_a_listed_file_outside_the_folder_is_never_removed(tmp_path):

@@ -17,10 +17,12 @@ from fadeproof.attacks.view import Attack
 from fadeproof.channels import as_channel
 from fadeproof.core.errors import look_up, require
 from fadeproof.core.frames import Frames
+from fadeproof.core.ranges import steps
 from fadeproof.evaluation.adversary import Means
 from fadeproof.evaluation.auditing import Settings, run_audit
 from fadeproof.evaluation.fooled import Fooled
 from fadeproof.evaluation.rows import equipped, plan_rows
+from fadeproof.evaluation.scope import scope_of
 from fadeproof.evaluation.tails import USUAL_SHARES
 from fadeproof.evaluation.threats import USUAL_DECISIONS, USUAL_PILOT_SNR_DB, Threat
 from fadeproof.formats import output
@@ -161,7 +163,9 @@ def audit(
         **{"pilot_snr_db": pilot_snr_db, "decisions": decisions, "bandwidth": bandwidth},
         **{"effort": effort, "precision": precision, "rule": record["rule"], "tail": shares},
     }
-    result = Audit(stamped("audit", record, seed, settings.device, options), columns, settings.evidence, fooled)
+    record = stamped("audit", record, seed, settings.device, options)
+    record["scope"] = scope_of("audit", record, receiver.split is not None)
+    result = Audit(record, columns, settings.evidence, fooled)
     weakref.finalize(result, _remove, settings.evidence)
     return result
 
@@ -174,7 +178,8 @@ def _remove(folder: Path | None) -> None:
 def _grid(budgets: Iterable[float] | None) -> list[float] | None:
     if budgets is None:
         return None
-    grid = sorted({float(budget) for budget in several(budgets) or ()})
+    typed = (steps("the budgets", one) if isinstance(one, str) else [float(one)] for one in several(budgets) or ())
+    grid = sorted({budget for some in typed for budget in some})
     require(1 <= len(grid) <= MAX_BUDGETS, f"give from 1 to {MAX_BUDGETS} budgets, not {len(grid)}.")
     require(
         all(math.isfinite(b) and abs(b) <= MAX_BUDGET_DB for b in grid), f"budgets must lie within ±{MAX_BUDGET_DB} dB."

@@ -23,7 +23,6 @@ from fadeproof.evaluation.identity import channel_answers
 from fadeproof.evaluation.judge import silence
 from fadeproof.evaluation.records import Outcome, Record
 from fadeproof.evaluation.rows import Row, without_gradients
-from fadeproof.evaluation.scope import scope_of
 from fadeproof.evaluation.selfcheck import PROBE_FRAMES, checked_model
 from fadeproof.evaluation.tails import independent_bursts
 from fadeproof.evaluation.tally import Tally
@@ -94,7 +93,6 @@ def run_audit(
     record = records.clean_facts(first, links[0][1], sample.held_out)
     record |= _record(outcome, settings) | _setting(victims, trial)
     record["answers"]["channel"] = channel_answers(first.channel, first.judged.length)
-    record["scope"] = scope_of("audit", record, first.receiver.split is not None)
     record["notes"] = findings.notes_on(record, first.judged) + notes + list(first.judged.origin.notes)
     if settings.evidence:
         _write_evidence(settings.evidence, outcome)

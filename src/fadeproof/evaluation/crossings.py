@@ -1,6 +1,7 @@
 """The power at which half the frames are lost, with intervals from one paired bootstrap."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from fadeproof.core.intervals import MIN_BLOCKS, Floats, percentile_interval, resample_weights, wilson
+
+_WIDEST_STEP_DB = 6  # over which a curve is taken to be straight
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,13 @@ class Losses:
         success = (counts @ fooled.T / counts.sum(1, keepdim=True)).numpy()
         return first_crossing(self.budget_db, success, share)
 
+    def widened(self, low: float | None, high: float | None) -> tuple[float | None, float | None]:
+        """A crossing's interval, with an end that was only interpolated across a wide step moved out to a budget."""
+        for first, last in wide_steps(self.budget_db.tolist()) if self.least_db is None else ():
+            low = first if low is not None and first < low < last else low
+            high = last if high is not None and first < high < last else high
+        return low, high
+
     def on_the_grid(self, db: float) -> dict[str, Any]:
         """`db_at_half` and its `bound`: a crossing off the grid is given as the grid's end."""
         low, high = self.budget_db[[0, -1]]
@@ -41,6 +51,11 @@ class Losses:
             "db_at_half": float(np.clip(db, low, high)),
             "bound": "below" if db < low else "above" if db > high else "exact",
         }
+
+
+def wide_steps(budget_db: list[float]) -> list[tuple[float, float]]:
+    """The pairs of neighbouring budgets that are too far apart to interpolate between."""
+    return [(first, last) for first, last in pairwise(budget_db) if last - first > _WIDEST_STEP_DB]
 
 
 def lost_at(budget_db: Floats, least_db: Floats) -> NDArray[np.bool_]:

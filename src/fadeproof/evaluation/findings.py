@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fadeproof.channels.impairments import CYCLES_PER_SAMPLE
 from fadeproof.core.frames import Frames
 from fadeproof.core.intervals import MIN_BLOCKS
+from fadeproof.evaluation.crossings import wide_steps
 from fadeproof.evaluation.records import Record
 
 NO_SEARCH = "min-power did not run, so the true worst case may need much less power than is shown."
@@ -38,6 +39,12 @@ def on_the_frames(record: Record) -> Iterator[str]:
             f"The clean accuracy of {record['clean_accuracy']:.0%} is near chance, so these figures say little. "
             "Check --scale and --classes, and leave out very noisy frames with --snr."
         )
+    missed = [group["name"] for group in record["per_class"] if group["frames"] > 1 and not group["clean_accuracy"]]
+    if len(missed) > 1 and record["clean_accuracy"]:
+        yield (
+            f"No frame of {', '.join(missed)} is right with no adversary, so the figures say nothing of these. "
+            "Check that --classes is in the order of the model's outputs."
+        )
     if not record["labelled"]:
         spread = ", ".join(f"{group['name']} {group['frames'] / record['frames']:.0%}" for group in record["per_class"])
         yield (
@@ -69,6 +76,12 @@ def _on_the_curves(curves: list[Record]) -> Iterator[str]:
         row = f"{curve['threat']}/{curve['attack']}"
         if curve["headline"] and curve["bound"] != "exact" and curve["median_least_db"] is not None:
             yield f"{row} crosses half off the chosen grid, at {curve['median_least_db']:.1f} dB."
+        for first, last in wide_steps(curve["budget_db"]) if curve["headline"] and not curve["is_least_power"] else ():
+            if first < curve["db_at_half"] < last:
+                yield (
+                    f"{row} crosses half somewhere from {first:g} to {last:g} dB, with no budget between, so its "
+                    "figure and its gain are guesses. Give budgets 2 dB apart."
+                )
         if curve["headline"] and (peak := curve["peak"]):
             yield f"{row} peaks at {peak['success']:.0%} at {peak['budget_db']:g} dB, and falls with more power."
         if curve["overspent"]:

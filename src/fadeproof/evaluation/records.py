@@ -82,7 +82,7 @@ def curves(outcome: Outcome, seed: int, shares: Sequence[float]) -> list[Record]
     for k, (row, lost) in enumerate(zip(outcome.rows, losses, strict=True)):
         record: Record = {"threat": row.threat.name, "attack": row.name, "headline": k == strongest(row.threat.name)}
         record |= {"seconds": row.seconds, **lost.on_the_grid(crossings[k])}
-        record["db_at_half_low"], record["db_at_half_high"] = interval(resampled[k])
+        record["db_at_half_low"], record["db_at_half_high"] = lost.widened(*interval(resampled[k]))
         record["median_least_db"] = None if lost.least_db is None else finite(crossings[k])
         record |= {
             "is_least_power": lost.least_db is not None,

@@ -1,6 +1,7 @@
 """What a result does and does not speak for."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from fadeproof.evaluation.threats import USUAL_DECISIONS, USUAL_PILOT_SNR_DB
@@ -48,6 +49,7 @@ def scope_of(kind: str, record: Record, knows_split: bool = False) -> Record:
         sampling + f" They come from {bursts:,} bursts." * (bursts < record["frames"]),
         _HARDENED_ON * is_partial + _OVERLAP[overlap],
         *_rule_in_words(record.get("rule"), kind),
+        *(_adversary_in_words(record) if kind == "audit" else ()),
         _LIMIT[kind],
     ]
     return {"untested_classes": untested, "training_overlap": overlap, "statements": statements}
@@ -79,6 +81,13 @@ def limits_of(record: Record, threat: str | None = None) -> list[str]:
         *(f"at a pilot SNR of {db} dB" for db in _PILOT_SNR.findall(knows) if float(db) < USUAL_PILOT_SNR_DB),
         *(f"with {n} decisions" for n in _DECISIONS.findall(knows) if int(n.replace(",", "")) < USUAL_DECISIONS),
     ]
+
+
+def _adversary_in_words(record: Record) -> Iterator[str]:
+    if (target := record["target"]) is not None:
+        yield f"A frame counts as lost only if it is taken for {target}. Any wrong class may need much less power."
+    if limits := dict.fromkeys(limit for threat in record["threats"] for limit in limits_of(record, threat)):
+        yield f"The adversary was held back ({', '.join(limits)}). One that is not may need much less power."
 
 
 def _rule_in_words(rule: Record | None, kind: str) -> list[str]:

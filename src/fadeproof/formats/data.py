@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from fadeproof.core.errors import blaming, require
 from fadeproof.core.frames import MAX_FRAME_SAMPLES, Frames, concatenate
 from fadeproof.formats import csv_rows, hdf5, matlab, numpy_files, radioml, raw, sigmf_files, tables, wav
 from fadeproof.formats.cutting import cut
+from fadeproof.formats.output import written_in
 from fadeproof.formats.source import Counting, Part, Recording, Source
 
 DEFAULT_SAMPLES = 128
@@ -164,14 +165,18 @@ def _sources(path: Path, is_one_of_several: bool) -> Iterator[Source]:
             yield Source(file, stem, named_by_file=True)
 
 
-def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
-    """Links to folders are followed, since classes are often gathered that way, but never in a circle."""
+def _files_under(folder: Path, above: set[Path], results: Set[Path] = frozenset()) -> Iterator[Path]:
+    """Links to folders are followed, since classes are often gathered that way, but never in a circle.
+
+    The `results` of a run that was saved among the data are passed over.
+    """
+    results = results | written_in(folder)
     for file in () if folder.resolve() in above else folder.iterdir():
         if file.name.startswith(".") or file.name == "__MACOSX":
             continue
         if file.is_dir():
-            yield from _files_under(file, above | {folder.resolve()})
-        elif _suffix(file) in READERS and file.is_file():
+            yield from _files_under(file, above | {folder.resolve()}, results)
+        elif _suffix(file) in READERS and file.is_file() and file not in results:
             with blaming(file, "it cannot be read", "Move it out of the folder."):
                 if _suffix(file) not in csv_rows.SUFFIXES or tables.holds_samples(file):
                     yield file

@@ -28,7 +28,13 @@ def read_npz(source: Source) -> list[Part]:
 
 def read_npy(source: Source) -> list[Part]:
     """Map one array; rows are read when they are used."""
-    return from_arrays(source, {"X": _Mapped(source.path)})
+    array = _Mapped(source.path)
+    require(
+        len(array.shape) != 1 or array.dtype.kind in "cV",
+        "it is one column of values, not I/Q. If these are labels, put them in one file with their frames, as "
+        'np.savez("data.npz", X=X, y=y) does.',
+    )
+    return from_arrays(source, {"X": array})
 
 
 class _Mapped:

@@ -13,6 +13,7 @@ from typing import Any
 from fadeproof.core.errors import InputError, require
 
 RESULTS = "results.json"
+_USUAL_FILES = (RESULTS, "results.csv", "frames.csv", "report.html")
 _KEPT_APART = (
     "audit",
     "stress",
@@ -53,8 +54,24 @@ def replacing(path: Path) -> Iterator[Path]:
         (scratch / path.name).replace(path)
 
 
+def written_in(folder: Path) -> set[Path]:
+    """The files of the run that is saved in this folder, if there is one."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return {folder / name for name in [*json.loads((folder / RESULTS).read_bytes())["files"], RESULTS]}
+    return set()
+
+
+def _keep_others_files(folder: Path, names: Iterable[str], earlier: set[Path]) -> None:
+    for path in (folder / name for name in names):
+        require(
+            path in earlier or not path.exists(),
+            f"{path}: the results would replace it, but fadeproof did not write it. Move it, or choose another --out.",
+        )
+
+
 def keep_other_results(folder: Path, kind: str) -> None:
-    """Refuse a folder that holds another verb's results, since a sign-off needs them side by side."""
+    """Refuse a folder that holds another verb's results, which a sign-off needs side by side, or another program's."""
+    _keep_others_files(folder, _USUAL_FILES, written_in(folder))
     held = None
     with suppress(OSError, ValueError, KeyError, TypeError):
         held = json.loads((folder / RESULTS).read_bytes())["kind"]
@@ -69,17 +86,16 @@ def publishing(folder: Path, results: dict[str, Any]) -> Iterator[Path]:
     """A folder to write a run's files in. If the block succeeds, they and `results.json` move into `folder`.
 
     `results.json` lists the run's files. Those that an earlier run listed and this one lacks are removed, so that
-    no figure outlives its numbers; anything else in the folder is left alone.
+    no figure outlives its numbers; anything else in the folder is left alone, and never replaced.
     """
     with scratch_in(folder) as scratch:
         yield scratch
         files = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
         text = json.dumps(results | {"files": files}, indent=1, allow_nan=False, ensure_ascii=False)
         (scratch / RESULTS).write_text(text + "\n", encoding="utf-8")
-        earlier: set[Path] = set()
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            earlier = {folder / name for name in json.loads((folder / RESULTS).read_bytes())["files"]}
-        for name in [*files, RESULTS]:
+        files.append(RESULTS)
+        _keep_others_files(folder, files, earlier := written_in(folder))
+        for name in files:
             (folder / name).parent.mkdir(exist_ok=True)
             (scratch / name).replace(folder / name)
         for path in earlier - {folder / name for name in files}:

@@ -38,7 +38,8 @@ def against_power(record: Record, measure: str) -> Figure:
     level = 0.5 if measure == "success" else record["clean_accuracy"]
     axes.axhline(level, color="grey", linewidth=0.8, label="half" if measure == "success" else "no adversary")
     axes.set(xlabel=_power_label(record), ylim=(-0.02, 1.02))
-    axes.set_ylabel("Correct frames that are lost" if measure == "success" else "Accuracy on all frames")
+    lost = "lost" if record["target"] is None else f"taken for {_short(record['target'])}"
+    axes.set_ylabel(f"Correct frames that are {lost}" if measure == "success" else "Accuracy on all frames")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right upper", fontsize=9)
     return figure
