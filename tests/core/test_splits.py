@@ -50,6 +50,20 @@ def test_shuffled_frames_are_split_as_if_they_were_in_order(hop):
     assert record.partition(shuffled)[1].index.tolist() == parts[2].index.tolist()
 
 
+def test_nor_do_they_leak_where_some_are_missing():
+    kept = recordings(8, count=300)[noise(1, 600)[0].real.argsort()[:480]]
+    train, validation, test = map(values, split(fp.Frames(kept.samples, kept.labels))[:3])
+    assert not (train | validation) & test
+
+
+def test_tones_and_repeated_symbols_are_not_taken_for_overlap():
+    tones = torch.exp(1j * (noise(3000, 1).angle() + 0.3 * torch.arange(32)))
+    symbols = noise(3000, 8).real.sign().repeat_interleave(4, 1) + 0j
+    for samples in (tones, torch.cat([tones, symbols, noise(3000)])):
+        frames = fp.Frames(samples, torch.arange(len(samples)) // 3000)
+        assert sum(map(len, split(frames)[:3])) == len(frames)
+
+
 def test_the_record_recognises_a_run_among_other_data():
     train, validation, _, record = split(recordings(16))
     _, unseen = record.partition(recordings(16, classes=("z", "b")))

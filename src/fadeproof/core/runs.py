@@ -13,7 +13,9 @@ from fadeproof.core.seeds import Streams
 
 _PROBE_SAMPLES = 8  # the shortest overlap that is noticed
 _SAME = 1e-6  # the squared distance between two stretches of unit energy
-_PROBED_RUNS, _UNSHUFFLED_RUNS, _PROBED_FRAMES = 32, 4, 32
+_PROBED_RUNS, _UNSHUFFLED_RUNS, _PROBED_FRAMES = 32, 6, 32
+_LEAST_FOLLOWED = 0.2  # the share of a run that has a successor; fewer may by chance
+_MOST_HOPS = 16  # to a successor, where those between are missing
 
 
 def run_numbers(frames: Frames) -> Tensor:
@@ -52,10 +54,12 @@ def overlap_reach(frames: Frames) -> int:
 
 
 def recorded_order(frames: Frames) -> Tensor | None:
-    """The source indices with overlapping frames side by side again; None if some runs show no overlap at all."""
+    """The source indices with overlapping frames side by side again; None unless most runs are seen to overlap."""
+    if frames.length <= _PROBE_SAMPLES or frames.origin.recut:
+        return None
     own = runs(frames)
     probed = own[:: len(own) // _UNSHUFFLED_RUNS + 1]
-    if frames.length <= _PROBE_SAMPLES or frames.origin.recut or not any(_successors(frames.at(run)) for run in probed):
+    if np.median([len(_successors(frames.at(run))) / len(run) for run in probed]) < _LEAST_FOLLOWED:
         return None
     order: dict[int, None] = {}
     for run in own:
@@ -67,22 +71,30 @@ def recorded_order(frames: Frames) -> Tensor | None:
 
 
 def _successors(run: Frames) -> dict[int, int]:
-    """By source index, the frame that takes up each frame's samples after the most usual hop, up to a gain."""
+    """By source index, the frame that takes up a frame's samples, up to a gain, after the fewest of the usual hops."""
     from scipy.spatial import KDTree
 
     def points(windows: Tensor) -> NDArray[np.float32]:
         return torch.view_as_real(unit(windows)).flatten(-2).nan_to_num().numpy()
 
     samples = run.samples
-    find = partial(KDTree(points(samples[:, :_PROBE_SAMPLES])).query, distance_upper_bound=_SAME**0.5)
+    openings, rows = np.unique(points(samples[:, :_PROBE_SAMPLES]), axis=0, return_index=True)
+    find = partial(KDTree(openings).query, distance_upper_bound=_SAME**0.5)
     probed = samples[:: len(run) // _PROBED_FRAMES + 1, 1:].unfold(1, _PROBE_SAMPLES, 1)
-    hits = find(points(probed))[1] < len(run)
+    hits = find(points(probed))[1] < len(rows)
     if not hits.any():
         return {}
-    hop = int(np.bincount(hits[hits.any(1)].argmax(1)).argmax()) + 1
-    found = torch.from_numpy(find(points(samples[:, hop : hop + _PROBE_SAMPLES]))[1]).clamp(max=len(run) - 1)
-    follows = energy(unit(samples[:, hop:]) - unit(samples[found, :-hop])) < _SAME
-    return dict(zip(run.index[follows].tolist(), run.index[found[follows]].tolist(), strict=True))
+    usual, successors = int(np.bincount(hits[hits.any(1)].argmax(1)).argmax()) + 1, dict[int, int]()
+    is_tone = (unit(samples[:, 1:]) * unit(samples[:, :-1]).conj()).sum(1).abs() > 1 - _SAME  # which follows by chance
+    for hop in range(usual, run.length - _PROBE_SAMPLES + 1, usual)[:_MOST_HOPS]:
+        found = rows.take(find(points(samples[:, hop : hop + _PROBE_SAMPLES]))[1], mode="clip")
+        follows = (energy(unit(samples[:, hop:]) - unit(samples[found, :-hop])) < _SAME) & ~is_tone
+        successors = (
+            dict(zip(run.index[follows].tolist(), run.index[found][follows].tolist(), strict=True)) | successors
+        )
+        if usual == hop and len(successors) < _LEAST_FOLLOWED * len(run):
+            return {}
+    return successors
 
 
 def without_overlap(frames: Frames, reach: int) -> Frames:

@@ -21,13 +21,12 @@ from fadeproof.formats.source import Part, Recording, Segment, Source, Span
 # A NumPy array, or something with `shape`, `dtype` and an `open()` that gives a context in which it can be sliced.
 Array = Any
 
-_MODULATIONS = ("modulation", "modulations", "mod", "mods", "modulationtype", "modtype")
 # The usual names for each role, without case or separators. An earlier name wins over a later one.
 ROLES = {
     "x": ("x", "iq", "iqdata", "iqsamples", "data", "samples", "frames", "frame", "signals", "signal", "waveform"),
-    "i": ("i", "real", "re", "inphase"),
-    "q": ("q", "imag", "im", "imaginary", "quadrature"),
-    "y": ("y", "labels", "label", "targets", "target", "class", *_MODULATIONS, "classname", "labelname"),
+    "i": ("i", "real", "re", "inphase", "idata"),
+    "q": ("q", "imag", "im", "imaginary", "quadrature", "qdata"),
+    "y": ("y", "labels", "label", "targets", "target", "class", "modulation", "modulations", "mod", "mods"),
     "snr": ("snr", "snrdb", "snrs", "z"),
     "classes": ("classes", "classnames", "labelnames"),
     "noise-power": ("noisepower",),

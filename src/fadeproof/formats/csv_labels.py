@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadeproof.core.errors import blaming, require
-from fadeproof.formats.csv_rows import HEAD_ROWS, REAL, SUFFIXES, column_for, headings_in, is_index, rows_of, tidy
+from fadeproof.formats.csv_rows import (
+    HEAD_ROWS,
+    SUFFIXES,
+    column_for,
+    headings_in,
+    is_index,
+    is_number,
+    loose_cells,
+    rows_of,
+    tidy,
+)
 
 # HisarMod 2019.1 numbers a class by its family (the last digit) and its place in that family.
 _FAMILIES = (
@@ -50,23 +60,23 @@ def _columns(file: Path, role: str, count: int, owner: str) -> dict[str, list[st
     separator = next((mark for mark in "\t;|" if mark in rows[-1].text), ",")
     if len(rows) < count == len(rows[-1].cells(separator)):
         return {role: rows[-1].cells(separator)}
-    above, rows = [headings_in(row, separator) for row in rows[:-count]], rows[-count:]
-    header = next((names for names in above[::-1] if column_for(role, names) is not None), [])
-    if role == "snr" and separator == "," and len(header) == 1:
-        separator = ";"  # under a lone heading, a comma is a decimal one
+    above, rows = rows[:-count], rows[-count:]
+    headings = [headings_in(row, separator) for row in above]
+    header = next((names for names in headings[::-1] if column_for(role, names) is not None), [])
     table = [row.cells(separator) for row in rows]
     columns = [list(cells) for cells in itertools.zip_longest(*table, fillvalue="")]
+    if (role, separator, len(header), len(columns)) == ("snr", ",", 1, 2) and not is_index(columns[0]):
+        columns = [list(map(",".join, table))]  # under a lone heading, a comma is a decimal one
     # Rows above the values are titles only if they cannot be values: they are a heading, or text above numbers.
-    is_text = not all(REAL.fullmatch(tidy(cell)) for cell in columns[-1])
-    has_title = (
-        not above or above[-1] in (header, _UNNAMED) or not (is_text or any(names[-1].isdigit() for names in above))
-    )
+    is_text = not all(map(is_number, columns[-1]))
+    has_numbers_above = any(is_number(loose_cells(row, separator)[-1]) for row in above)
+    has_title = not above or headings[-1] in (header, _UNNAMED) or not (is_text or has_numbers_above)
     require(
         len(rows) == count and has_title,
         f"it has {len(above) + len(rows):,} values, but {owner} has {count:,} frames. Give one for each.",
     )
     if len(header) == len(columns):
-        return {own: columns[k] for own in FILE_WORDS if (k := column_for(own, header)) is not None}
+        return {own: columns[k] for own in FILE_WORDS if (k := column_for(own, header, table[0])) is not None}
     require(
         len(columns) == 1 or (len(columns) == 2 and is_index(columns[0])),
         f"it has {len(columns)} columns, or decimal commas. Put the heading {FILE_WORDS[role][0]} over the one to use.",
@@ -82,7 +92,7 @@ def snrs_of(cells: list[str], path: Path) -> list[float]:
 def classes_of(labels: list[str], is_named: bool) -> tuple[NDArray[Any], list[str] | None, tuple[str, ...]]:
     """Labels for `Frames`, their classes, and notes. Only HisarMod's codes skip from 4 to 10."""
     require(all(map(str.strip, labels)), "some of its labels are empty. Give each frame its class.")
-    if is_named or not all(REAL.fullmatch(tidy(label)) for label in set(labels)):
+    if is_named or not all(map(is_number, set(labels))):
         return np.array(labels), None, ()
     codes = np.array([float(tidy(label).replace(",", ".")) for label in labels])
     distinct, inverse = np.unique(codes, return_inverse=True)

@@ -13,6 +13,7 @@ SUFFIXES = (".csv", ".tsv")
 MAX_LINE_BYTES = 2**24
 HEAD_ROWS = 64  # among which the titles, the header and the first values are looked for
 
+_HEADINGS = ROLES | {"y": (*ROLES["y"], "classname", "labelname", "modulationtype", "modtype")}
 _NUMBER = r"(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?"
 COMPLEX = re.compile(rf"\(?([-+]?{_NUMBER}(?=[-+]))?[-+]?-?{_NUMBER}[ij]\)?")
 REAL = re.compile(rf"[-+]?{_NUMBER}")
@@ -71,9 +72,15 @@ def headings_in(row: Row, separator: str) -> list[str]:
     return [re.sub(r"(?<=\w)\s*(\(.*\)|\[.*\])|[^a-z0-9]", "", name.lower()) for name in cells]
 
 
-def column_for(role: str, header: Sequence[str]) -> int | None:
-    """The column whose heading comes first among the role's names."""
-    return next((header.index(name) for name in ROLES[role] if name in header), None)
+def column_for(role: str, header: Sequence[str], cells: Sequence[str] = ()) -> int | None:
+    """The column whose heading comes first among the role's names. Labels in words, in these `cells`, beat numbers."""
+    columns = [header.index(name) for name in _HEADINGS[role] if name in header]
+    worded = [k for k in columns if role == "y" and k < len(cells) and not is_number(cells[k])]
+    return next(iter(worded + columns), None)
+
+
+def is_number(cell: str) -> bool:
+    return bool(REAL.fullmatch(tidy(cell)))
 
 
 def is_index(cells: Sequence[str]) -> bool:

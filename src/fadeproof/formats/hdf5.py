@@ -72,10 +72,17 @@ def read_hdf5(source: Source, from_matlab: bool = False) -> list[Part]:
         require("model_config" not in file.attrs, "it is a Keras model, not data. Pass it as --model.")
         file.visititems(note)
         if not any(plain(name) in ROLES["classes"] for name in arrays):
-            for item in (file, *(file[name] for name in arrays if plain(name) in ROLES["y"])):
-                for name in (name for name in item.attrs if plain(name) in ROLES["classes"]):
-                    arrays.setdefault("classes", np.asarray(item.attrs[name]))
+            arrays |= _classes_in_attributes(file, [file[name] for name in arrays if plain(name) in ROLES["y"]])
     return from_arrays(source, arrays, from_matlab)
+
+
+def _classes_in_attributes(file: Any, labels: list[Any]) -> dict[str, Array]:
+    """The file's attribute `classes`; or else, for its `labels`, a list of names on it or on them."""
+    if "classes" in file.attrs:
+        return {"classes": np.asarray(file.attrs["classes"])}
+    holders = [file, *labels] if labels else []
+    found = (np.asarray(item.attrs[name]) for item in holders for name in item.attrs if plain(name) in ROLES["classes"])
+    return next(({"classes": names} for names in found if names.size > 1), {})
 
 
 def _lines(characters: Any) -> list[str]:

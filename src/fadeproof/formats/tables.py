@@ -32,7 +32,7 @@ from fadeproof.formats.source import Part, Recording, Segment, Source
 
 MAX_SAMPLE_ROWS = 2**22  # of a file with one sample a row, which is read whole
 
-_NOT_A_RAIL = re.compile(r"t|time.*|index|mag.*|amp.*|abs|phase.*|angle.*|freq.*|power.*")  # headings
+_NOT_A_RAIL = re.compile(r"t|index|(time|phase|angle|freq|frequency)([mun]?s|stamp|rad|deg|[kmg]?hz)?")  # headings
 _FRAME_NUMBERS = ("frame", "frameid", "frameindex", "framenumber")
 _LONG_ROW = 64  # from here on NumPy's parser is faster than Python's
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -68,7 +68,8 @@ def _rails(headings: list[list[str]], table: list[list[str]]) -> list[int]:
     if len(pair) != 2:
         pair = [0, 1]
         is_other = any(
-            len(names) > 1 and (_NOT_A_RAIL.fullmatch(names[0]) or names[1] in ROLES["i"]) for names in headings
+            len(names) > 1 and (any(map(_NOT_A_RAIL.fullmatch, names[:2])) or names[1] in ROLES["i"])
+            for names in headings
         )
         require(
             width == 2 and not is_other,
@@ -119,7 +120,7 @@ def read_csv(source: Source) -> list[Part]:
     width = len(table[0])
     headings = [headings_in(row, separator) for row in head[:first]]
     header = _header(headings, width)
-    named = {role: k for role in FILE_WORDS if (k := column_for(role, header)) is not None}
+    named = {role: k for role in FILE_WORDS if (k := column_for(role, header, table[0])) is not None}
 
     def checked(row: Row) -> list[str]:
         cells = row.cells(separator)
@@ -131,9 +132,9 @@ def read_csv(source: Source) -> list[Part]:
         return cells
 
     data = itertools.islice(rows_of(path), first, None)
-    # A column of frame numbers, unless it only counts the rows.
-    numbers = [k for k, name in enumerate(header) if name in _FRAME_NUMBERS]
-    marks = named | {header[k]: k for k in numbers if len({tuple(cells[k : k + 1]) for cells in table[:2]}) == 1}
+    marks = named | {name: k for k, name in enumerate(header) if name in _FRAME_NUMBERS}
+    # A column that changes from one sample to the next says nothing of frames.
+    marks = {role: k for role, k in marks.items() if len({tidy("".join(own[k : k + 1])) for own in table[:2]}) == 1}
     if not is_complex:
         pair = _rails(headings, table)
         if not header and table[0] == ["0", "1"] and any("." in cell for cells in table for cell in cells):
@@ -193,7 +194,8 @@ def _one_sample_a_row(
     for count, row in enumerate(itertools.islice(rows, MAX_SAMPLE_ROWS)):
         cells = cells_in(row)
         samples.append(_values(row, [cells[k] for k in rails]))
-        if [own := {role: cells[k].strip() for role, k in marks.items()}] != marked[-1:]:
+        own = {role: cells[k].strip() for role, k in marks.items()}
+        if not marked or (own != marked[-1] and tidy(str(own)) != tidy(str(marked[-1]))):
             starts.append(count)
             marked.append(own)
     require(next(rows, None) is None, f"it has over {MAX_SAMPLE_ROWS:,} rows, the limit. Save it as raw I/Q or .npy.")
