@@ -133,8 +133,7 @@ def read_csv(source: Source) -> list[Part]:
 
     data = itertools.islice(rows_of(path), first, None)
     marks = named | {name: k for k, name in enumerate(header) if name in _FRAME_NUMBERS}
-    # A column that changes from one sample to the next says nothing of frames.
-    marks = {role: k for role, k in marks.items() if len({tidy("".join(own[k : k + 1])) for own in table[:2]}) == 1}
+    marks = {role: k for role, k in marks.items() if _is_steady([cells[k : k + 1] for cells in table])}
     if not is_complex:
         pair = _rails(headings, table)
         if not header and table[0] == ["0", "1"] and any("." in cell for cells in table for cell in cells):
@@ -184,6 +183,11 @@ def read_csv(source: Source) -> list[Part]:
     origin = Origin(notes, named_by_files=source.named_by_file and not labels)
     stored = Stored(len(index), columns.stop - columns.start, read)
     return [Frames(stored, np.resize(codes, len(index)), classes, snr_db=levels, name=str(path), origin=origin)]
+
+
+def _is_steady(column: list[list[str]]) -> bool:
+    """Whether a column holds for several samples at a time, and so may speak of frames."""
+    return sum(above != below for above, below in itertools.pairwise(column)) <= len(column) / 3
 
 
 def _one_sample_a_row(
