@@ -222,7 +222,7 @@ def test_a_sample_on_each_row_with_its_frame_label_and_snr(tmp_path):
     rows[0] = rows[0].lower()
     (tmp_path / "BPSK.csv").write_text("\n".join(["Frame,I,Q,Label,SNR", *rows]))
     frames = fp.load(tmp_path / "BPSK.csv")
-    assert (names(frames), frames.snr_db.tolist()) == (["qpsk", "FM", "qpsk", *NAMES[3:]], [0, 0, 0, 1, 1, 1])
+    assert (names(frames), frames.snr_db.tolist()) == (NAMES, [0, 0, 0, 1, 1, 1])
     np.testing.assert_array_equal(frames.samples, X)
 
 
