@@ -56,8 +56,8 @@ def test_through_unknown_flat_fading_it_does_as_well_as_along_the_nearest_normal
     module = linear(classes)
     frames = own_labels(module, noise(2000), CLASSES[:classes])
     least = least_energy(module, frames.samples, frames.labels, [np.eye(32)] * 2000) / energy(frames.samples).numpy()
-    options = {"threats": "unknown-channel", "channel": "flat", "psr_db": [-26, -20]}
-    success = worst_case(module, frames, frames.classes, "none", **options).curve("unknown-channel")["success"][1]
+    options = {"threats": "unknown-channel", "channel": "flat", "psr_db": [-20], "effort": 1 if classes > 2 else 0.25}
+    success = worst_case(module, frames, frames.classes, "none", **options).curve("unknown-channel")["success"][0]
     assert success > stats.norm.sf(np.sqrt(2 * least / 0.01)).mean() - 0.015
 
 

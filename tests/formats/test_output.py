@@ -40,13 +40,16 @@ def test_a_file_that_no_run_wrote_is_never_replaced(tmp_path, name):
 def test_results_among_the_data_are_not_read_as_data(tmp_path):
     fp.save(tmp_path / "QPSK.npz", fp.Frames(noise(3)))
     publish(tmp_path / "out", "evidence/worst-case.npz")
+    (tmp_path / "results.json").write_text('{"format": "npz", "files": ["QPSK.npz"]}')
     assert len(fp.load(tmp_path)) == 3
 
 
 def test_a_listed_file_outside_the_folder_is_never_removed(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "precious").write_text("")
-    (tmp_path / "out" / "results.json").write_text(json.dumps({"files": ["../precious", str(tmp_path / "precious")]}))
+    (tmp_path / "out" / "results.json").write_text(
+        json.dumps({"format": 1, "files": ["../precious", str(tmp_path / "precious")]})
+    )
     publish(tmp_path / "out")
     assert (tmp_path / "precious").exists()
 

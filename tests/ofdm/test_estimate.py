@@ -101,10 +101,10 @@ def test_one_frame_no_errors_and_odd_names_are_reported_as_they_are(open_page, t
     ],
 )
 def test_bad_input_gets_one_message_and_loses_nothing(cli, plugin, tmp_path, words, message):
-    (tmp_path / "results.json").write_text("earlier")
+    (tmp_path / "results.json").write_text(earlier := '{"format": 1, "files": []}')
     words = [word.format(plugin=plugin) for word in words]
     output = cli("estimate", "--frames", 5, *words, "--out", tmp_path, status=2).output
     assert message in output
     assert output.count("\n") == 1
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.py", "results.json"]
-    assert (tmp_path / "results.json").read_text() == "earlier"
+    assert (tmp_path / "results.json").read_text() == earlier

@@ -83,10 +83,10 @@ def test_a_failed_cell_leaves_the_rest_in_the_report(study, cli, tmp_path, open_
 
 
 def test_a_run_that_yields_nothing_names_the_first_cause_and_keeps_the_old_report(study, cli, tmp_path):
-    (tmp_path / "results.json").write_text("earlier")
+    (tmp_path / "results.json").write_text(earlier := '{"format": 1, "files": []}')
     path = study(WORST, '[data.few]\ngenerate = 22\n[models.a]\narch = "cnn1d"\ntrained_on = "few"', models=())
     assert "too few to split" in cli("run", path, "--workers", 0, "--out", tmp_path, status=2).stderr
-    assert (tmp_path / "results.json").read_text() == "earlier"
+    assert (tmp_path / "results.json").read_text() == earlier
 
 
 def test_trained_and_given_models_are_ranked_on_frames_that_none_saw(study, run, tmp_path, open_page):

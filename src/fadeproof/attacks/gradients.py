@@ -15,7 +15,7 @@ from fadeproof.core.seeds import Streams
 
 _PROBE_FLOOR = 10 ** (-40 / 20)  # the shortest probe, relative to the frame
 _PROBED_SAMPLES = 2**18  # of the probes that go to the model together
-_CLOSE = 0.5
+_CLOSE = 0.5  # of the RMS margin; from 0.35 to 1 it makes little difference
 _ROUNDING = 1e-4  # of the spread of a frame's logits
 
 

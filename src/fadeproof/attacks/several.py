@@ -29,17 +29,17 @@ def least_power_for_all(view: View, goal: Goal) -> Tensor:
     them, which is the answer for linear receivers of two classes.
     """
     objective = Objective.of(view, goal, SOFTNESS)
-    alone = torch.stack([least_power(replace(own, others=()), goal) for own in (view, *view.others)])
-    sent = scaled(unit(alone), nearest(unit(alone), norm(alone))).sum(0)
-    sent = _slid(view, objective, sent)
+    receivers = view, *view.others
+    alone = torch.stack([least_power(replace(own, others=()), goal) for own in receivers])
+    sent = _slid(view, objective, scaled(unit(alone), nearest(unit(alone), norm(alone))).sum(0))
     # Where the receivers' nearest classes pull against each other, other classes may be cheaper.
-    for own in alone if view.model.classes > 2 else ():
+    for start in _PAST * alone if any(own.model.classes > 2 for own in receivers) else ():
         if len(rows := view.rows[(norm(sent) == 0) | (energy(sent) > _AT_ODDS * energy(alone).amax(0))]):
-            sent[rows] = shorter_of(sent[rows], _slid(view[rows], objective[rows], _PAST * own[rows]))
+            sent[rows] = shorter_of(sent[rows], _slid(view[rows], objective[rows], start[rows]))
     if len(rows := view.rows[is_far(view, objective, sent)]):
         together = Try(alone[:, rows].sum(0), swing=0.3, growth=1.03)
         sent[rows] = shorter_of(sent[rows], from_afar(view[rows], goal, Usable(), together))
-    rows = view.rows[(norm(sent) == 0) | (not all(own.model.trusted for own in (view, *view.others)))]
+    rows = view.rows[(norm(sent) == 0) | (not all(own.model.trusted for own in receivers))]
     if len(rows):
         tries = [creeping(view[rows], view.turns(80))]
         sent[rows] = shorter_of(sent[rows], bracketed(view[rows], objective[rows], Usable(), view.turns(80), tries))

@@ -57,7 +57,9 @@ def replacing(path: Path) -> Iterator[Path]:
 def written_in(folder: Path) -> set[Path]:
     """The files of the run that is saved in this folder, if there is one."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return {folder / name for name in [*json.loads((folder / RESULTS).read_bytes())["files"], RESULTS]}
+        results = json.loads((folder / RESULTS).read_bytes())
+        if isinstance(results["format"], int):  # and not another program's list of files
+            return {folder / name for name in [*results["files"], RESULTS]}
     return set()
 
 

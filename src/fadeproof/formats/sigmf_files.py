@@ -31,7 +31,7 @@ ARCHIVES = (ARCHIVE, ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
 MAX_METADATA_BYTES = 2**27
 MAX_UNPACKED_BYTES = 2**29  # of a compressed archive, which cannot be mapped
 VERIFIED_BYTES = 2**27  # checksums are verified if the data is no larger
-FORMAT = "1.0.0"  # of the fields in our own namespace
+FORMAT = "1.1.0"  # of the fields in our own namespace
 _COLUMNS = ("fadeproof:snr_db", "fadeproof:noise_power", "fadeproof:burst")  # in the order of a `Segment`
 
 
