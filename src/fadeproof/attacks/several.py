@@ -33,8 +33,9 @@ def least_power_for_all(view: View, goal: Goal) -> Tensor:
     alone = torch.stack([least_power(replace(own, others=()), goal) for own in receivers])
     sent = _slid(view, objective, scaled(unit(alone), nearest(unit(alone), norm(alone))).sum(0))
     # Where the receivers' nearest classes pull against each other, other classes may be cheaper.
+    at_odds = _AT_ODDS * energy(alone).amax(0)
     for start in _PAST * alone if any(own.model.classes > 2 for own in receivers) else ():
-        if len(rows := view.rows[(norm(sent) == 0) | (energy(sent) > _AT_ODDS * energy(alone).amax(0))]):
+        if len(rows := view.rows[(norm(sent) == 0) | (energy(sent) > at_odds)]):
             sent[rows] = shorter_of(sent[rows], _slid(view[rows], objective[rows], start[rows]))
     if len(rows := view.rows[is_far(view, objective, sent)]):
         together = Try(alone[:, rows].sum(0), swing=0.3, growth=1.03)

@@ -89,9 +89,10 @@ def _clipping(view: View, objective: Objective) -> Tensor:
     """The success that clips the frame at the highest level. A gradient shows a peak detector one sample at a time."""
     channel, sizes, found = view.channel.best_guess, view.frames.abs(), torch.zeros_like(view.frames)
     level = step = sizes.amax(1, keepdim=True) / 2
+    regulariser = _REGULARISERS[-1] * channel.mean_gain()
     for _ in range(_BISECTIONS):
         excess = view.frames.sgn() * (sizes - level).clamp(min=0)
-        tried = channel.solve(-excess, _REGULARISERS[-1] * channel.mean_gain())
+        tried = channel.solve(-excess, regulariser)
         fools = objective.margin(view.model.logits(view.frames + channel.apply(tried)))[:, None] > 0
         found, step = tried.where(fools, found), step / 2
         level = level + step.where(fools, -step)

@@ -54,13 +54,17 @@ def replacing(path: Path) -> Iterator[Path]:
         (scratch / path.name).replace(path)
 
 
-def written_in(folder: Path) -> set[Path]:
-    """The files of the run that is saved in this folder, if there is one."""
+def _run_in(folder: Path) -> tuple[str | None, set[Path]]:
+    """The kind and the files of the run that is saved in this folder, if there is one."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         results = json.loads((folder / RESULTS).read_bytes())
         if isinstance(results["format"], int):  # and not another program's list of files
-            return {folder / name for name in [*results["files"], RESULTS]}
-    return set()
+            return results.get("kind"), {folder / name for name in [*results["files"], RESULTS]}
+    return None, set()
+
+
+def written_in(folder: Path) -> set[Path]:
+    return _run_in(folder)[1]
 
 
 def _keep_others_files(folder: Path, names: Iterable[str], earlier: set[Path]) -> None:
@@ -73,10 +77,8 @@ def _keep_others_files(folder: Path, names: Iterable[str], earlier: set[Path]) -
 
 def keep_other_results(folder: Path, kind: str) -> None:
     """Refuse a folder that holds another verb's results, which a sign-off needs side by side, or another program's."""
-    _keep_others_files(folder, _USUAL_FILES, written_in(folder))
-    held = None
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        held = json.loads((folder / RESULTS).read_bytes())["kind"]
+    held, earlier = _run_in(folder)
+    _keep_others_files(folder, _USUAL_FILES, earlier)
     require(
         held == kind or held not in _KEPT_APART,
         f"{folder}: it holds the results of `{held}`, which `{kind}` would replace. Use --out {folder / kind}.",
